@@ -1,0 +1,27 @@
+"""Rating prediction from a rating graph and a social graph, in JAX.
+
+Names are imported on first use, so that reading data or asking for help does not load JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphrec_jax.data.dataset import Dataset as Dataset
+    from graphrec_jax.errors import InputError as InputError
+
+_HOMES = {
+    "Dataset": "data.dataset",
+    "InputError": "errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Argument parsing and printing. A command imports JAX only once it runs."""

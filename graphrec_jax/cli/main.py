@@ -1,0 +1,37 @@
+"""The `graphrec` command: one module for each subcommand, and one place for errors."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from graphrec_jax.errors import InputError, TrainingError
+
+# Each module has a one-line docstring, `add_arguments(parser)` and `run(args)`.
+COMMANDS: tuple[str, ...] = ()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="graphrec", description="Predict ratings from a rating graph and a social graph."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"graphrec_jax.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        args.run(args)
+    except (InputError, TrainingError) as error:
+        print(f"graphrec: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Files and frames to `Dataset`: reading, cleaning and splitting. Nothing here imports JAX."""

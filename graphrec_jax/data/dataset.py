@@ -1,0 +1,60 @@
+"""The one form that all data takes once it is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from graphrec_jax.data.ids import Ids
+
+Indices = NDArray[np.int32]
+
+TRAIN, VALID, TEST = 0, 1, 2
+
+
+def _none() -> Indices:
+    return np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Clean ratings, trust links and item factors, as indices into the id tables.
+
+    A (user, item) pair, a link and an (item, factor) pair each occur at most once, and nobody
+    trusts themselves. An id need not have a rating.
+    """
+
+    users: Ids
+    items: Ids
+    user_index: Indices  # [ratings]
+    item_index: Indices  # [ratings]
+    rating: NDArray[np.float32]  # [ratings]
+    truster: Indices = field(default_factory=_none)  # [links]
+    trustee: Indices = field(default_factory=_none)  # [links]
+    factors: Ids = field(default_factory=lambda: Ids(pd.Index([], dtype=str)))
+    factor_item: Indices = field(default_factory=_none)  # [item-factor pairs]
+    factor_index: Indices = field(default_factory=_none)  # [item-factor pairs]
+    part: NDArray[np.int8] | None = None  # [ratings] TRAIN, VALID or TEST, if given with the data
+    dropped: Mapping[str, int] = field(default_factory=dict)  # rows left out, by reason
+
+    def __len__(self) -> int:
+        return len(self.rating)
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({len(self.users):,} users, {len(self.items):,} items, "
+            f"{len(self):,} ratings, {len(self.truster):,} links)"
+        )
+
+    def take(self, rows: NDArray[Any]) -> "Dataset":
+        """Some of the ratings, by position or mask, over the same ids, links and factors."""
+        return replace(
+            self,
+            user_index=self.user_index[rows],
+            item_index=self.item_index[rows],
+            rating=self.rating[rows],
+            part=None,
+        )

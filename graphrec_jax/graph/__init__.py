@@ -1,0 +1,1 @@
+"""`Dataset` to padded segment arrays, and the aggregation over them."""

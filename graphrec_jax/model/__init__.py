@@ -1,0 +1,1 @@
+"""GraphRec as Flax Linen modules."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets. A test that asks for it is skipped where there is none."""
+    if not os.environ.get("GRAPHREC_DATA"):
+        pytest.skip("GRAPHREC_DATA is not set")
+    return Path(os.environ["GRAPHREC_DATA"])
