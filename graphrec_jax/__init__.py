@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Dataset": "data.dataset",
+    "build_graph": "graph.build",
+    "sample_targets": "graph.graph",
     "InputError": "errors",
 }
 __all__ = sorted(_HOMES)

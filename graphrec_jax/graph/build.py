@@ -1,0 +1,103 @@
+"""`Dataset` to `Graph`, by counting sorts: no Python loop over nodes or edges."""
+
+from functools import partial
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from graphrec_jax.data.dataset import Dataset, Indices
+from graphrec_jax.errors import InputError
+from graphrec_jax.graph.graph import Graph, Opinions, Ratings
+from graphrec_jax.graph.scale import Scale, find_scale
+from graphrec_jax.graph.segments import build_segments, round_up
+
+# A CPU wants a block's rows to stay in its cache; an accelerator wants few kernel launches.
+_CPU_BLOCK_SLOTS = 1 << 13
+_ACCELERATOR_BLOCK_SLOTS = 1 << 21
+
+
+def build_graph(
+    data: Dataset,
+    *,
+    scale: Scale | None = None,
+    width: int | None = None,
+    block_slots: int | None = None,
+) -> Graph:
+    """Lay out the ratings and links of `data`. The order of its rows changes nothing.
+
+    Args:
+        data: the training ratings. Everything in the graph is visible to the model.
+        scale: the scale of a graph that a model was trained on. By default, that of `data`.
+        width: neighbours in a tile. By default each relation's degrees choose it.
+        block_slots: edges in a block, which bounds the aggregation's memory. By default the
+            platform chooses it. Neither this nor `width` changes a result.
+    """
+    if len(data) == 0:
+        raise InputError("there are no ratings to build a graph from")
+    if scale is None:
+        scale = find_scale(data.rating)
+    if block_slots is None:
+        on_cpu = jax.default_backend() == "cpu"
+        block_slots = _CPU_BLOCK_SLOTS if on_cpu else _ACCELERATOR_BLOCK_SLOTS
+    lay_out = partial(build_segments, width=width, block_slots=block_slots)
+    user_rows, item_rows = round_up(len(data.users) + 1), round_up(len(data.items) + 1)
+
+    by_user = _by_row(data.user_index, data.item_index, data.rating, (user_rows, item_rows))
+    user_degree = np.diff(by_user.indptr)
+    user = np.repeat(np.arange(user_rows, dtype=np.int32), user_degree)
+    item, rating = by_user.indices, by_user.data
+    edge = np.arange(len(rating), dtype=np.int32)
+    by_item = sparse.csr_array((edge, item, by_user.indptr), by_user.shape).tocsc()
+    item_degree = np.diff(by_item.indptr)
+
+    level, levels = scale.level_of(rating), len(scale.levels)
+    item_opinions, item_source = _opinions(item, level, item_rows, levels)
+    user_opinions, user_source = _opinions(user, level, user_rows, levels)
+
+    trusted = None
+    if len(data.truster):
+        present = np.ones(len(data.truster), np.float32)
+        links = _by_row(data.truster, data.trustee, present, (user_rows, user_rows))
+        link = np.arange(links.nnz, dtype=np.int32)
+        trusted = lay_out(np.diff(links.indptr), links.indices, links.indices, link)
+
+    return Graph(
+        rated=lay_out(user_degree, item, item_source, edge),
+        raters=lay_out(item_degree, by_item.indices, user_source[by_item.data], by_item.data),
+        trusted=trusted,
+        item_opinions=item_opinions,
+        user_opinions=user_opinions,
+        ratings=jax.device_put(Ratings(user, item.astype(np.int32, copy=False), rating)),
+        scale=scale,
+        user_has_rating=jax.device_put(user_degree > 0),
+        item_has_rating=jax.device_put(item_degree > 0),
+        users=len(data.users),
+        items=len(data.items),
+    )
+
+
+def _by_row(
+    row: Indices, column: Indices, value: NDArray[np.float32], shape: tuple[int, int]
+) -> sparse.csr_array:
+    """Sort by row, then column. Going through the transpose makes both passes counting sorts."""
+    matrix = sparse.coo_array((value, (row, column)), shape)
+    matrix.has_canonical_format = True  # skips a comparison sort that looks for repeats
+    by_row = matrix.tocsc().tocsr()
+    if not by_row.has_canonical_format:
+        raise InputError("a rating or link occurs twice in the Dataset; `load` removes repeats")
+    return by_row
+
+
+def _opinions(
+    node: Indices, level: Indices, nodes: int, levels: int
+) -> tuple[Opinions, NDArray[np.int32]]:
+    """The distinct (node, level) pairs, padded, and the pair of each edge, `[edges]`."""
+    key = node.astype(np.int64) * levels + level
+    occurs = np.zeros(nodes * levels, bool)
+    occurs[key] = True
+    pairs = np.flatnonzero(occurs)
+    pairs = np.pad(pairs, (0, round_up(len(pairs)) - len(pairs)), mode="edge")
+    opinions = Opinions((pairs // levels).astype(np.int32), (pairs % levels).astype(np.int32))
+    return jax.device_put(opinions), (np.cumsum(occurs, dtype=np.int32) - 1)[key]
