@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphrec_jax.data.dataset import Dataset as Dataset
+    from graphrec_jax.data.load import load as load
+    from graphrec_jax.data.split import split as split
     from graphrec_jax.errors import InputError as InputError
 
 _HOMES = {
@@ -15,6 +17,8 @@ _HOMES = {
     "build_graph": "graph.build",
     "sample_targets": "graph.graph",
     "InputError": "errors",
+    "load": "data.load",
+    "split": "data.split",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,77 @@
+"""The options shared by every command that takes DATA."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from graphrec_jax.cli.output import note
+
+if TYPE_CHECKING:
+    from graphrec_jax.data.dataset import Dataset
+
+
+def add_data_arguments(parser: argparse.ArgumentParser, nargs: Any = None) -> None:
+    """DATA and the reading options. With `nargs`, pass each DATA to `load_data` in turn."""
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        nargs=nargs,
+        help="a ratings file, a folder, a zip, or a name: demo, ciao, epinions, filmtrust, "
+        "ml-100k, ml-1m, ml-10m, ml-20m, ml-latest-small",
+    )
+    group = parser.add_argument_group("reading")
+    group.add_argument("--trust", metavar="FILE", help="links: truster, trustee, perhaps a weight")
+    group.add_argument("--mutual", action="store_true", help="make every link run both ways")
+    group.add_argument("--factors", metavar="FILE", help="a table of item and factor")
+    group.add_argument(
+        "--columns",
+        metavar="USER,ITEM,RATING",
+        help="header names or positions from 1; a fourth names the time",
+    )
+    group.add_argument(
+        "--trust-columns",
+        metavar="TRUSTER,TRUSTEE",
+        help="the same for the trust file; a third names the weight",
+    )
+    group.add_argument(
+        "--factor-columns", metavar="ITEM,FACTOR", help="the same for the factors file"
+    )
+    group.add_argument(
+        "--encoding", help="of text that is not UTF-8, UTF-16 with a mark, or Windows-1252"
+    )
+
+
+def add_split_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("splitting")
+    group.add_argument(
+        "--train-ratio",
+        type=float,
+        default=0.8,
+        metavar="X",
+        help="train on X of the ratings and halve the rest into validation and test (default: 0.8)",
+    )
+    group.add_argument("--valid", metavar="FILE", help="validation ratings; DATA is then training")
+    group.add_argument("--test", metavar="FILE", help="test ratings; DATA is then training")
+
+
+def load_data(args: argparse.Namespace, source: str | None = None) -> Dataset:
+    """Read `source`, or DATA, with the reading options, and report what was dropped."""
+    from graphrec_jax.data.load import load
+
+    data = load(
+        args.data if source is None else source,
+        trust=args.trust,
+        factors=args.factors,
+        valid=getattr(args, "valid", None),
+        test=getattr(args, "test", None),
+        columns=args.columns,
+        trust_columns=args.trust_columns,
+        factor_columns=args.factor_columns,
+        mutual=args.mutual,
+        encoding=args.encoding,
+    )
+    if data.dropped:
+        counts = (f"{reason.replace('_', ' ')}: {n:,}" for reason, n in data.dropped.items())
+        note("Dropped " + "; ".join(counts))
+    return data
