@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from graphrec_jax.cli.output import note
@@ -58,9 +60,13 @@ def add_split_arguments(parser: argparse.ArgumentParser) -> None:
 def load_data(args: argparse.Namespace, source: str | None = None) -> Dataset:
     """Read `source`, or DATA, with the reading options, and report what was dropped."""
     from graphrec_jax.data.load import load
+    from graphrec_jax.data.named import NAMES
 
+    source = args.data if source is None else source
+    if source.lower() in NAMES and os.path.exists(source):
+        note(f"Reading the public data set {source}; for the path of that name, pass ./{source}")
     data = load(
-        args.data if source is None else source,
+        source,
         trust=args.trust,
         factors=args.factors,
         valid=getattr(args, "valid", None),
@@ -71,7 +77,11 @@ def load_data(args: argparse.Namespace, source: str | None = None) -> Dataset:
         mutual=args.mutual,
         encoding=args.encoding,
     )
-    if data.dropped:
-        counts = (f"{reason.replace('_', ' ')}: {n:,}" for reason, n in data.dropped.items())
-        note("Dropped " + "; ".join(counts))
+    report_dropped(data.dropped)
     return data
+
+
+def report_dropped(dropped: Mapping[str, int]) -> None:
+    if dropped:
+        counts = (f"{reason.replace('_', ' ')}: {n:,}" for reason, n in dropped.items())
+        note("Dropped " + "; ".join(counts))

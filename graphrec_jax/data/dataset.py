@@ -34,7 +34,7 @@ class Dataset:
     rating: NDArray[np.float32]  # [ratings]
     truster: Indices = field(default_factory=_none)  # [links]
     trustee: Indices = field(default_factory=_none)  # [links]
-    factors: Ids = field(default_factory=lambda: Ids(pd.Index([], dtype=str)))
+    factors: Ids = field(default_factory=Ids)
     factor_item: Indices = field(default_factory=_none)  # [item-factor pairs]
     factor_index: Indices = field(default_factory=_none)  # [item-factor pairs]
     part: NDArray[np.int8] | None = None  # [ratings] TRAIN, VALID or TEST, if given with the data
@@ -47,6 +47,16 @@ class Dataset:
         return (
             f"Dataset({len(self.users):,} users, {len(self.items):,} items, "
             f"{len(self):,} ratings, {len(self.truster):,} links)"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns `user`, `item` and `rating`, in the user's own ids."""
+        return pd.DataFrame(
+            {
+                "user": self.users.labels.take(self.user_index),
+                "item": self.items.labels.take(self.item_index),
+                "rating": self.rating,
+            }
         )
 
     def take(self, rows: NDArray[Any]) -> "Dataset":

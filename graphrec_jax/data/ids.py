@@ -165,5 +165,5 @@ def _text(labels: pd.Index) -> pd.Index:
 
 def _keys(labels: pd.Index) -> pd.Index:
     """The text by which labels are compared."""
-    text = pa.array(_text(labels), pa.large_string())
+    text = pc.replace_substring(pa.array(_text(labels), pa.large_string()), "\xa0", " ")
     return pd.Index(pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC"), dtype=str)

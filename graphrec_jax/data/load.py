@@ -1,71 +1,154 @@
-"""A name or a publisher's zip to a `Dataset`."""
+"""Names, files and frames to a `Dataset`."""
 
-import io
 import os
-import zipfile
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import scipy.io
 
-from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.data.ids import Ids, factorize
+from graphrec_jax.data import cleaning, named
+from graphrec_jax.data.dataset import TEST, TRAIN, VALID, Dataset
+from graphrec_jax.data.factors import Tags, to_tags
+from graphrec_jax.data.formats import read_table
+from graphrec_jax.data.layouts import read_contents
+from graphrec_jax.data.rows import read_edges
+from graphrec_jax.data.rows import read_ids as read_ids
+from graphrec_jax.data.rows import read_pairs as read_pairs
+from graphrec_jax.data.schemas import FACTORS, LINKS, RATINGS, Columns, Schema
+from graphrec_jax.data.synthetic import demo
+from graphrec_jax.errors import InputError
 
 
-def load(source: Any, **options: Any) -> Dataset:
-    if any(options.values()):
-        raise NotImplementedError("reading options")
-    if source == "demo":
-        from graphrec_jax.data.synthetic import demo
+def load(
+    source: Any,
+    *,
+    trust: Any = None,
+    factors: Any = None,
+    valid: Any = None,
+    test: Any = None,
+    columns: Columns = None,
+    trust_columns: Columns = None,
+    factor_columns: Columns = None,
+    mutual: bool = False,
+    encoding: str | None = None,
+) -> Dataset:
+    """Read and clean ratings, with any links, item factors and held-out sets.
 
-        return demo()
-    path = Path(source)
-    if not path.is_file():
-        path = Path(os.environ["GRAPHREC_DATA"]) / f"{source}.zip"
-    with zipfile.ZipFile(path) as archive:
-        files = {Path(name).name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
-    links: Any = np.zeros((0, 2), int)
-    tags = pd.DataFrame({"item": [], "factor": []})
-    if "rating.mat" in files:
-        rows = scipy.io.loadmat(files["rating.mat"])["rating"]
-        links = scipy.io.loadmat(files["trustnetwork.mat"])["trustnetwork"].astype(int)
-        rows = rows[np.isin(rows[:, 0], links) & (rows[:, 3] > 0)]
-        frame = pd.DataFrame(rows[:, [0, 1, 3]])
-        tags = pd.DataFrame({"item": rows[:, 1], "factor": rows[:, 2]})
-    elif "ratings.txt" in files:
-        frame = pd.read_csv(files["ratings.txt"], sep=" ", header=None)
-        links = pd.read_csv(files["trust.txt"], sep=" ", header=None).to_numpy()[:, :2]
-    else:
-        if "ratings.dat" in files:
-            frame = pd.read_csv(files["ratings.dat"], sep=":", header=None)[[0, 2, 4]]
-            movies = pd.read_csv(
-                files["movies.dat"], sep="::", header=None, encoding="latin-1", engine="python"
-            )
-        else:
-            frame = pd.read_csv(files["ratings.csv"]).iloc[:, :3]
-            movies = pd.read_csv(files["movies.csv"])
-        movies = movies.set_axis(["item", "title", "factor"], axis=1)
-        years = movies.assign(factor=movies.title.str.extract(r"\((\d{4})\)\s*$")[0]).dropna()
-        genres = movies.assign(factor=movies.factor.str.split("|")).explode("factor")
-        tags = pd.concat([genres[genres.factor != "(no genres listed)"], years])
-    frame = frame.set_axis(["user", "item", "rating"], axis=1)
-    frame = frame.drop_duplicates(["user", "item"], keep="last")
-    links = pd.DataFrame(links[links[:, 0] != links[:, 1]]).drop_duplicates().to_numpy()
-    users = Ids(factorize(np.append(frame.user, links))[1])
-    items = Ids(factorize(frame["item"])[1])
-    tags = tags[items.lookup(tags["item"]) >= 0].drop_duplicates(["item", "factor"])
-    factors = Ids(factorize(tags.factor)[1])
-    return Dataset(
-        users,
-        items,
-        users.lookup(frame.user),
-        items.lookup(frame["item"]),
-        frame.rating.to_numpy(np.float32),
-        users.lookup(links[:, 0]),
-        users.lookup(links[:, 1]),
-        factors,
-        items.lookup(tags["item"]),
-        factors.lookup(tags.factor),
-    )
+    Args:
+        source: A data set's name, a file, a folder, an archive or a frame.
+        trust: A file or frame of truster, trustee and perhaps weight. It replaces the source's.
+        factors: A file or frame of item and factor. It replaces the source's.
+        valid: Validation ratings; `source` is then the training set.
+        test: Test ratings; `source` is then the training set.
+        columns: The user, item, rating and perhaps time, as header names or positions from 1.
+        trust_columns: The same for the truster, trustee and perhaps weight.
+        factor_columns: The same for the item and factor.
+        mutual: Make every link run both ways.
+        encoding: Of text that is not UTF-8, UTF-16 with a byte-order mark, or Windows-1252.
+
+    Raises:
+        InputError: With the file, the line and the cause.
+    """
+    schema = RATINGS.given(columns, encoding)
+    data, own_links, own_factors = _open(source, schema)
+    for part, held_out in ((VALID, valid), (TEST, test)):
+        if held_out is not None:
+            data = cleaning.add_ratings(data, read_edges(held_out, schema), part)
+    _check_parts(data, valid is not None)
+
+    if (links := own_links if trust is None else trust) is not None:
+        data = _with_links(data, links, LINKS.given(trust_columns, encoding), mutual)
+    elif trust_columns is not None or (mutual and not len(data.truster)):
+        raise InputError("--mutual and --trust-columns need a trust file; pass --trust")
+    elif mutual:
+        data = cleaning.make_mutual(data)
+
+    if (tags := own_factors if factors is None else factors) is not None:
+        if not isinstance(tags, Tags):
+            schema = FACTORS.given(factor_columns, encoding)
+            tags = to_tags(read_table(tags, schema), schema)
+        data = cleaning.set_factors(data, tags)
+    elif factor_columns is not None:
+        raise InputError("--factor-columns needs a factors file; pass --factors")
+    return data
+
+
+def extend(
+    data: Dataset,
+    ratings: Any = None,
+    trust: Any = None,
+    *,
+    columns: Columns = None,
+    trust_columns: Columns = None,
+    mutual: bool = False,
+    encoding: str | None = None,
+) -> Dataset:
+    """`data` with more ratings and links, from files or frames.
+
+    Ids keep their indices and new ones follow. New ratings come last and are for training; one for
+    a known pair replaces the old, and a link with a weight of 0 or less withdraws the old.
+    """
+    if _has_rows(ratings):
+        data = cleaning.add_ratings(data, read_edges(ratings, RATINGS.given(columns, encoding)))
+    if _has_rows(trust):
+        links = read_edges(trust, LINKS.given(trust_columns, encoding))
+        data = cleaning.add_links(data, links, mutual)
+    return data
+
+
+def read_ratings(source: Any, columns: Columns = None, encoding: str | None = None) -> pd.DataFrame:
+    """The columns `user`, `item` and `rating`, with a repeated pair's latest rating only.
+
+    The frame's `attrs["dropped"]` counts the rows left out, by reason.
+    """
+    data = load(source, columns=columns, encoding=encoding)
+    frame = data.to_frame()
+    frame.attrs["dropped"] = dict(data.dropped)
+    return frame
+
+
+def _has_rows(source: Any) -> bool:
+    return source is not None and not (isinstance(source, pd.DataFrame | list) and not len(source))
+
+
+def _open(source: Any, schema: Schema) -> tuple[Dataset, Any, Any]:
+    """The ratings at a source, and the sources of any links and factors that came with them."""
+    if isinstance(source, Dataset):
+        return source, None, None
+    linked_users_only = False
+    if isinstance(source, str) and source.lower() in named.NAMES:
+        if (name := source.lower()) == "demo":
+            return demo(), None, None
+        source, linked_users_only = named.fetch(name), named.PUBLISHED[name].linked_users_only
+    elif isinstance(source, str) and not {".", "/"} & set(source) and not os.path.exists(source):
+        raise InputError(f"{source!r} is not a file, a folder or one of {', '.join(named.NAMES)}")
+
+    contents = read_contents(source, schema, linked_users_only)
+    data = cleaning.count_dropped(cleaning.empty(), **contents.dropped)
+    data = cleaning.add_ratings(data, contents.ratings)
+    if contents.test is not None:
+        data = cleaning.add_ratings(data, contents.test, TEST)
+    return data, contents.links, contents.factors
+
+
+def _check_parts(data: Dataset, has_validation: bool) -> None:
+    if data.part is None:
+        return
+    if not (data.part == TRAIN).any():
+        raise InputError("nothing is left to train on: every training pair is also held out")
+    if has_validation and not (data.part == VALID).any():
+        raise InputError("nothing is left to validate on: every validation pair is in the test set")
+
+
+def _with_links(data: Dataset, source: Any, schema: Schema, mutual: bool) -> Dataset:
+    links = read_edges(source, schema)
+    if all((data.users.lookup(ends.labels) < 0).all() for ends in (links.source, links.target)):
+        raise cleaning.no_shared_id(links.table.name, "user", links.source.labels, data.users)
+    unlinked = replace(data, truster=data.truster[:0], trustee=data.trustee[:0])
+    data = cleaning.add_links(unlinked, links, mutual)
+    if not len(data.truster):
+        raise InputError(
+            f"{links.table.name}: no link is left: each is from a user to themselves or has a "
+            "weight of 0 or less"
+        )
+    return data

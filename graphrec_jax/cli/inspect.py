@@ -1,0 +1,43 @@
+"""Show what a data set holds once it is read and cleaned."""
+
+import argparse
+
+from graphrec_jax.cli.output import print_json, print_table
+from graphrec_jax.cli.reading import add_data_arguments, load_data
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from graphrec_jax.data.summary import summarize
+
+    summary = summarize(load_data(args))
+    if args.json:
+        print_json(summary)
+        return
+
+    counts = ("users", "users_without_ratings", "items", "ratings", "links", "factors")
+    rows = [(_words(key), f"{summary[key]:,}") for key in counts]
+    rows += [
+        ("users with links", f"{summary['share_of_users_with_links']:.1%}"),
+        ("scale", f"{summary['rating_min']:g} to {summary['rating_max']:g}"),
+        ("distinct ratings", f"{summary['rating_levels']:,}"),
+        ("mean rating", f"{summary['rating_mean']:.4f}"),
+    ]
+    rows += [(f"dropped: {_words(key)}", f"{n:,}") for key, n in summary["dropped"].items()]
+    print_table(("after cleaning", ""), rows)
+    print()
+    print_table(
+        ("degree", "min", "median", "mean", "99%", "max"),
+        [
+            (_words(key), *(f"{value:,.1f}".removesuffix(".0") for value in spread.values()))
+            for key, spread in summary["degrees"].items()
+            if spread
+        ],
+    )
+
+
+def _words(key: str) -> str:
+    return key.replace("_", " ")

@@ -1,0 +1,112 @@
+"""Which column plays which role: by the user's choice, by name, or by position where it is safe."""
+
+import pandas as pd
+
+from graphrec_jax.data.header import HEAD_ROWS
+from graphrec_jax.data.schemas import Schema, matching, plain_name
+from graphrec_jax.data.table import Table, is_blank
+from graphrec_jax.data.times import are_times
+from graphrec_jax.errors import InputError
+
+Roles = dict[str, int]
+
+# A column named for one of these is not given another role for its position alone.
+_TELLING = ("user", "item", "rating", "time", "factor", "other")
+
+
+def find_columns(table: Table, schema: Schema) -> Roles:
+    """The position of every required role, and of the optional ones that the table has."""
+    roles = _chosen(table, schema)
+    header = table.header or []
+    for role in schema.roles[len(roles) :]:
+        found = matching(role, header, list(roles.values()))
+        if len(found) > 1 and role in schema.required:
+            raise _unsure(table, schema, f"more than one column could be the {role}")
+        if found:
+            roles[role] = found[0]
+    if not roles.keys() >= set(schema.required):
+        return _by_position(table, schema, roles)
+    if not schema.chosen and "weight" in schema.optional and "weight" not in roles:
+        _check_no_hidden_weight(table, schema, roles)
+    return roles
+
+
+def _chosen(table: Table, schema: Schema) -> Roles:
+    roles = {}
+    header = table.header or []
+    for role, choice in zip(schema.roles, schema.chosen, strict=False):
+        if choice.isdecimal():
+            found = [i for i in range(table.cells.shape[1]) if i + 1 == int(choice)]
+        else:
+            found = [i for i, name in enumerate(header) if name == choice] or [
+                i for i, name in enumerate(header) if plain_name(name) == plain_name(choice)
+            ]
+        if len(found) != 1:
+            count = "more than one" if found else "no"
+            raise _unsure(table, schema, f"there is {count} column {choice!r}")
+        roles[role] = found[0]
+    if len(set(roles.values())) < len(roles):
+        raise _unsure(table, schema, "a column is chosen twice")
+    return roles
+
+
+def _by_position(table: Table, schema: Schema, named: Roles) -> Roles:
+    live = _live_columns(table)
+    missing = " and ".join(role for role in schema.required if role not in named)
+    if len(live) < len(schema.required):
+        raise _unsure(table, schema, f"too few columns for {', '.join(schema.required)}")
+    unsure = _unsure(table, schema, f"cannot tell which column is the {missing}")
+    order = list(schema.roles)
+    if len(live) > len(schema.required) and "time" in order:
+        # MovieLens' `::` files always end with a time, even where it has been blanked to 0.
+        if are_times(table.cells[live[-1]]) or (table.separator == "::" and len(live) == 4):
+            order = [*order[:-1][: len(live) - 1], "time"]
+        else:
+            order.remove("time")
+    if len(live) > len(order):
+        raise unsure
+
+    roles = dict(zip(order, live, strict=False))
+    if any(roles.get(role) != i for role, i in named.items()):
+        raise unsure
+    for role, i in roles.items():
+        name = table.header[i : i + 1] if table.header and role not in named else []
+        if role in schema.required and any(matching(other, name) for other in _TELLING):
+            raise unsure
+    if "rating" in schema.required and are_times(table.cells[roles["rating"]]):
+        raise _unsure(table, schema, "the third column holds times, not ratings")
+    if "weight" in roles and table.is_text:
+        head = table.cells[roles["weight"]].head(HEAD_ROWS)
+        if not head.str.contains(r"\d").any():
+            raise _unsure(table, schema, "the third column is not a weight")
+    return roles
+
+
+def _live_columns(table: Table) -> list[int]:
+    """All but empty columns, and the row numbers that pandas and R write under no name."""
+    live = [
+        i
+        for i in range(table.cells.shape[1])
+        if not (is_blank(table.cells[i].head(HEAD_ROWS)).all() and is_blank(table.cells[i]).all())
+    ]
+    if table.header and table.header[0] in ("", "Unnamed: 0") and table.cells[0].is_unique:
+        return [i for i in live if i]
+    return live
+
+
+def _check_no_hidden_weight(table: Table, schema: Schema, roles: Roles) -> None:
+    """A last column with an unknown name matters only if, as a weight, it would deny a link."""
+    live = _live_columns(table)
+    if len(live) == len(roles) + 1 and live[-1] not in roles.values():
+        values = pd.to_numeric(pd.Series(table.cells[live[-1]].unique()), errors="coerce")
+        if (values <= 0).any():
+            cause = f"column {live[-1] + 1} may be a weight (if so, name it third)"
+            raise _unsure(table, schema, cause)
+
+
+def _unsure(table: Table, schema: Schema, cause: str) -> InputError:
+    fix = f"Pass {schema.usage}, as header names or positions from 1."
+    return InputError(
+        f"{table.name}: {cause}. It starts:\n{table.preview()}\n"
+        + (fix if schema.option else "Give a file of one column.")
+    )

@@ -1,0 +1,62 @@
+"""Item factors: the user's own (item, factor) table, or any of MovieLens' movie lists."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from graphrec_jax.data.columns import find_columns
+from graphrec_jax.data.schemas import Schema, plain_name
+from graphrec_jax.data.table import Table, is_blank
+from graphrec_jax.data.values import IdColumn, id_column
+from graphrec_jax.errors import InputError
+
+# The order of the flags in ML-100K's `u.item`, after its first, which is "unknown".
+_GENRES = (
+    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir "
+    "Horror Musical Mystery Romance Sci-Fi Thriller War Western"
+)
+_FIRST_FLAG, _U_ITEM_WIDTH = 6, 24
+_YEAR = r"^.*\((\d{4})(?:[-–]\s*\d{0,4})?\)"
+
+
+@dataclass(frozen=True, eq=False)
+class Tags:
+    name: str
+    item: IdColumn
+    factor: IdColumn
+    inline: bool = False  # read from a column of the ratings
+
+
+def is_movie_list(table: Table) -> bool:
+    if table.header:
+        return list(map(plain_name, table.header)) == ["movieid", "title", "genres"]
+    return (table.separator, table.cells.shape[1]) in (("::", 3), ("|", _U_ITEM_WIDTH))
+
+
+def to_tags(table: Table, schema: Schema) -> Tags:
+    """A row for each factor of each item. A cell may hold several, between bars, or none."""
+    if is_movie_list(table) and not schema.chosen:
+        items, factors = table.cells[0], _genres_and_year(table.cells)
+    else:
+        roles = find_columns(table, schema)
+        items, factors = table.cells[roles["item"]], table.cells[roles["factor"]]
+    cells = pd.DataFrame({0: items, 1: factors})
+    if factors.dtype == "str" and factors.str.contains("|", regex=False).any():
+        cells[1] = factors.str.split("|")
+    if cells[1].dtype == object:
+        cells = cells.explode(1).infer_objects()  # type: ignore[arg-type]
+    table = replace(table, cells=cells).take(np.flatnonzero(~is_blank(cells[1])))
+    if not len(table):
+        raise InputError(f"{table.name}: empty; no item has a factor")
+    return Tags(table.name, id_column(table, 0, "item"), id_column(table, 1, "factor"))
+
+
+def _genres_and_year(movies: pd.DataFrame) -> pd.Series:
+    if movies.shape[1] == _U_ITEM_WIDTH:
+        names = np.array(_GENRES.split())
+        flags = (movies.iloc[:, _FIRST_FLAG:] == "1").to_numpy()
+        genres = pd.Series(["|".join(names[row]) for row in flags], index=movies.index)
+    else:
+        genres = movies[2].fillna("").str.replace("(no genres listed)", "")
+    return (genres + "|" + movies[1].str.extract(_YEAR)[0].fillna("")).astype(str)

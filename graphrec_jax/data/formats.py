@@ -1,0 +1,124 @@
+"""Any file or frame to a `Table`."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphrec_jax.data.delimited import read_delimited
+from graphrec_jax.data.files import File, is_path, list_files
+from graphrec_jax.data.grid import Record, collect, survey
+from graphrec_jax.data.schemas import Schema
+from graphrec_jax.data.table import Table, from_frame
+from graphrec_jax.errors import InputError
+
+
+def read_table(source: Any, schema: Schema) -> Table:
+    """Read a path, a `File`, a frame, or anything that pandas makes a frame of."""
+    if isinstance(source, Table):
+        return source
+    if is_path(source):
+        files = list_files(source)
+        if len(files) > 1:
+            raise InputError(f"{source}: holds {len(files)} files; name the one of {schema.what}")
+        source = files[0]
+    if isinstance(source, File):
+        table = _READERS.get(source.base.suffix, read_delimited)(source, schema)
+    else:
+        name = f"the frame of {schema.what}"
+        with _parsing(name, "a path or a table"):
+            frame = source.to_pandas() if hasattr(source, "to_pandas") else source
+            table = from_frame(name, pd.DataFrame(frame))
+    if not len(table) and not schema.is_query:
+        raise InputError(f"{table.name}: empty; it has no {schema.what}")
+    return table
+
+
+def _read_parquet(file: File, schema: Schema) -> Table:
+    with _parsing(file.name, "a whole Parquet file"):
+        frame = pd.read_parquet(io.BytesIO(file.read()))
+    return from_frame(file.name, frame)
+
+
+def _read_matlab(file: File, schema: Schema) -> Table:
+    import scipy.io
+
+    with _parsing(file.name, "a whole MATLAB file of version 7 or earlier"):
+        variables = scipy.io.loadmat(io.BytesIO(file.read()))
+    matrices = {
+        name: value
+        for name, value in variables.items()
+        if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype.kind in "iuf"
+    }
+    if len(matrices) > 1:
+        matrices = {k: v for k, v in matrices.items() if v.shape[1] >= len(schema.required)}
+    if len(matrices) != 1:
+        names = [name for name in variables if not name.startswith("__")]
+        raise InputError(
+            f"{file.name}: expected one dense matrix with a row for each of the {schema.what}, "
+            f"but its variables are {names}"
+        )
+    return from_frame(file.name, pd.DataFrame(*matrices.values()))
+
+
+def _read_workbook(file: File, schema: Schema) -> Table:
+    """The one sheet that holds a table or, of several, the one with the right column names."""
+    from python_calamine import CalamineWorkbook
+
+    with _parsing(file.name, "a whole workbook"):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
+    surveys = {name: survey(_sheet_records(rows), schema) for name, rows in sheets.items()}
+    filled = [name for name, (grid, _) in surveys.items() if grid.first_line]
+    wide = [name for name in filled if surveys[name][0].width >= len(schema.required)]
+    named = [name for name in wide if schema.is_named_by(surveys[name][0].header or [])]
+    found = named or wide or filled or list(sheets)[:1]
+    if len(found) != 1:
+        raise InputError(
+            f"{file.name}: any of the sheets {found} could hold the {schema.what}; "
+            "save the right one as a file of its own"
+        )
+    name = f"{file.name}, sheet {found[0]!r}"
+    grid, records = surveys[found[0]]
+    return Table(name, grid.header, collect(name, grid, records), is_text=True).without_filler()
+
+
+def _sheet_records(rows: list[list[Any]]) -> Iterator[Record]:
+    for number, row in enumerate(rows, 1):
+        if any(cells := [_cell_text(cell) for cell in row]):
+            yield number, cells
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        # A spreadsheet keeps 15 digits. A longer id is refused in this form, as it is from CSV.
+        return f"{cell:.0f}" if abs(cell) < 1e15 else f"{cell:.14E}"
+    return str(cell).strip()
+
+
+def _refuse_json(file: File, schema: Schema) -> Table:
+    raise InputError(f"{file.name}: JSON is not read; save the {schema.what} as CSV or Parquet")
+
+
+@contextmanager
+def _parsing(name: str, expected: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # these libraries raise almost anything on a damaged file
+        raise InputError(f"{name}: not {expected} ({error})") from error
+
+
+_READERS = {
+    ".mat": _read_matlab,
+    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_workbook),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _refuse_json),
+}

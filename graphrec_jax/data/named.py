@@ -1,0 +1,83 @@
+"""Public data sets by name: found in the data folder, or downloaded there once."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from graphrec_jax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Publication:
+    url: str
+    checksum: str | None  # "algorithm:digest"; None where the publisher may replace the file
+    linked_users_only: bool = False  # the GraphRec paper's filter
+
+
+def _tang(name: str, sha256: str) -> Publication:
+    url = f"https://www.cse.msu.edu/~tangjili/datasetcode/{name}.zip"
+    return Publication(url, f"sha256:{sha256}", linked_users_only=True)
+
+
+def _movielens(name: str, md5: str | None) -> Publication:
+    url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
+    return Publication(url, md5 and f"md5:{md5}")
+
+
+PUBLISHED = {
+    "ciao": _tang("ciao", "dee78c18b4a0843791e82b522f632a1166296e6048537b13b18c281a12e8f741"),
+    "epinions": _tang(
+        "epinions", "7eb45830d7cbae511913ed20e82ab4f56760a5e54380dbde7b9e3f9439b53b9a"
+    ),
+    "filmtrust": Publication(
+        "https://guoguibing.github.io/librec/datasets/filmtrust.zip",
+        "sha256:de4a55cb4ae26f663d88e9ad1ba1fae2d0d6d7a7499e37dc5245bab470c2d13c",
+    ),
+    "ml-100k": _movielens("ml-100k", "0e33842e24a9c977be4e0107933c0723"),
+    "ml-1m": _movielens("ml-1m", "c4d9eecfca2ab87c1945afe126590906"),
+    "ml-10m": _movielens("ml-10m", "ce571fd55effeba0271552578f2648bd"),
+    "ml-20m": _movielens("ml-20m", "cd245b17a1ae2cc31bb14903e1204af3"),
+    "ml-latest-small": _movielens("ml-latest-small", None),
+}
+NAMES = ("demo", *PUBLISHED)
+
+
+def data_folder() -> Path:
+    chosen = os.environ.get("GRAPHREC_DATA")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("graphrec-jax")
+
+
+def fetch(name: str) -> Path:
+    """The publisher's zip in the data folder. A file that is there is never replaced."""
+    publication, path = PUBLISHED[name], data_folder() / f"{name}.zip"
+    try:
+        if not path.exists():
+            _download(publication, path)
+        elif publication.checksum:
+            _verify(path, publication.checksum, publication.url)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:  # no network or folder; a wrong checksum
+        raise InputError(
+            f"cannot get {name}: {error}\nDownload {publication.url} yourself and put it in "
+            f"{path.parent} as {path.name}, or set GRAPHREC_DATA to a folder that has it."
+        ) from error
+    return path
+
+
+def _download(publication: Publication, path: Path) -> None:
+    import pooch
+
+    pooch.retrieve(publication.url, publication.checksum, path.name, path.parent, progressbar=True)
+
+
+def _verify(path: Path, checksum: str, url: str) -> None:
+    algorithm, digest = checksum.split(":")
+    if hashlib.new(algorithm, path.read_bytes(), usedforsecurity=False).hexdigest() != digest:
+        raise InputError(
+            f"{path}: its checksum is not that of {url}, so it is truncated or another file. "
+            "Delete it to download it again, or pass its path to read it as it is."
+        )

@@ -1,0 +1,68 @@
+"""Ratings, links, pairs and id lists as their sources hold them, checked but not yet cleaned."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from graphrec_jax.data.columns import find_columns
+from graphrec_jax.data.formats import read_table
+from graphrec_jax.data.ids import check_size
+from graphrec_jax.data.schemas import IDS, PAIRS, Columns, Schema
+from graphrec_jax.data.table import Table
+from graphrec_jax.data.values import IdColumn, id_column, number_column
+from graphrec_jax.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Ratings from users to items, or weighted links from trusters to trustees."""
+
+    table: Table
+    source: IdColumn
+    target: IdColumn
+    value: NDArray[np.float32]  # [rows]
+    time: int | None  # the position of the table's column of times
+
+
+def to_edges(table: Table, schema: Schema) -> Edges:
+    check_size(len(table), schema.what)
+    roles = find_columns(table, schema)
+    source, target, value = schema.roles[:3]
+    return Edges(
+        table,
+        id_column(table, roles[source], source),
+        id_column(table, roles[target], target),
+        number_column(table, roles[value], value)
+        if value in roles
+        else np.ones(len(table), np.float32),
+        roles.get("time"),
+    )
+
+
+def read_edges(source: Any, schema: Schema) -> Edges:
+    return to_edges(read_table(source, schema), schema)
+
+
+def read_pairs(source: Any, columns: Columns = None, encoding: str | None = None) -> pd.DataFrame:
+    """The columns `user` and `item`, with a row for each row of the source, in order."""
+    return _read_id_columns(source, PAIRS.given(columns, encoding))
+
+
+def read_ids(source: Any, encoding: str | None = None) -> pd.Index:
+    """The ids in a file of one column, in order. It may have a header, and may be empty."""
+    return pd.Index(_read_id_columns(source, IDS.given(None, encoding))["id"]).rename(None)
+
+
+def _read_id_columns(source: Any, schema: Schema) -> pd.DataFrame:
+    table = read_table(source, schema)
+    if not len(table):
+        if schema.what == "pairs" and table.is_text and table.header is None:
+            raise InputError(f"{table.name}: empty; it has no {schema.what}")
+        return pd.DataFrame(columns=list(schema.required), dtype=str)
+    roles = find_columns(table, schema)
+    return pd.DataFrame(
+        {role: id_column(table, roles[role], role).expand() for role in schema.required}
+    )

@@ -1,0 +1,69 @@
+"""Cells under an optional header, which remember where they came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from graphrec_jax.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    header: list[str] | None
+    cells: pd.DataFrame  # columns numbered from 0; the index is the line or row in the source
+    unit: str = "row"
+    is_text: bool = False  # the source has no types of its own
+    separator: str = ""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def take(self, rows: NDArray[Any]) -> "Table":
+        return replace(self, cells=self.cells.iloc[rows])
+
+    def error(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {self.cells.index[row]}: {cause}")
+
+    def preview(self) -> str:
+        """The first rows under their positions, for a message."""
+        rows = [[f"[{i + 1}]" for i in self.cells], *filter(None, [self.header])]
+        rows += self.cells.head(3).astype(object).to_numpy().tolist()
+        shown = [[repr(str(cell).strip()[:24])[1:-1] for cell in row[:12]] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+        return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in shown)
+
+    def without_filler(self) -> "Table":
+        """Without empty rows, and the repeats of the header that joining files leaves."""
+        filler = self._rows_where(lambda _, column: is_blank(column))
+        if self.is_text and (header := self.header):
+            repeats = self._rows_where(lambda i, column: (column == header[i]).to_numpy())
+            filler = np.append(filler, repeats)
+        return self.take(np.delete(np.arange(len(self)), filler)) if len(filler) else self
+
+    def _rows_where(self, test: Callable[[int, pd.Series], NDArray[np.bool_]]) -> NDArray[np.intp]:
+        """The rows in which every cell passes. Few survive the first column."""
+        if self.cells.empty:
+            return np.zeros(0, np.intp)
+        rows = np.flatnonzero(test(0, self.cells[0]))
+        for i in range(1, self.cells.shape[1]):
+            rows = rows[test(i, self.cells[i].iloc[rows])]
+        return rows
+
+
+def is_blank(column: pd.Series) -> NDArray[np.bool_]:
+    if column.dtype == "str":
+        return (column.isna() | (column == "") | column.str.isspace()).to_numpy()
+    return column.isna().to_numpy()
+
+
+def from_frame(name: str, frame: pd.DataFrame) -> Table:
+    if any(level is not None and level not in frame.columns for level in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    unnamed = frame.columns.inferred_type in ("integer", "empty")
+    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    return Table(name, None if unnamed else [str(c) for c in frame.columns], cells).without_filler()
