@@ -102,7 +102,8 @@ def _in_archive(file: File) -> list[File]:
     else:
         return [file]
     return [
-        File(f"{file.name}/{name}", read)
+        # pandas names the one member of a .tar.gz after the archive.
+        File(f"{file.name}/{name.removesuffix('.tar.gz')}", read)
         for name, read in members.items()
         if all(map(_is_visible, PurePosixPath(name).parts))
     ]

@@ -61,7 +61,7 @@ def _read_matlab(file: File, schema: Schema) -> Table:
             f"{file.name}: expected one dense matrix with a row for each of the {schema.what}, "
             f"but its variables are {names}"
         )
-    return from_frame(file.name, pd.DataFrame(*matrices.values()))
+    return from_frame(file.name, pd.DataFrame(matrices.popitem()[1]))
 
 
 def _read_workbook(file: File, schema: Schema) -> Table:
@@ -71,7 +71,9 @@ def _read_workbook(file: File, schema: Schema) -> Table:
     with _parsing(file.name, "a whole workbook"):
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in book.sheet_names
         }
     surveys = {name: survey(_sheet_records(rows), schema) for name, rows in sheets.items()}

@@ -64,13 +64,15 @@ def _echoes(row: Row, below: Sequence[Row]) -> int:
 
 def _is_title(row: Row, below: Sequence[Row], schema: Schema) -> bool:
     first, cell = next((i, cell) for i, cell in enumerate(row) if cell)
-    if cell.startswith(COMMENT):
-        return _echoes(row, below) < len(schema.required) or len(row) != len(below[-1])
-    if len(schema.required) == 1 or cell == "0" or cell in _column(below, first):
+    needed = len(schema.required)
+    # "# note" is a comment, but "#sale" in a full row is an id.
+    if cell.split()[0] in COMMENT or (cell.startswith(COMMENT) and len(row) != len(below[-1])):
+        return True
+    if needed == 1 or cell == "0" or _echoes(row, below):
         return False
     usual = commonest(map(_filled, below))
-    regular = _column([other for other in below[1:] if _filled(other) == usual], first)
-    return _filled(row) == 1 or (_filled(row) != usual and regular == {"0"})
+    numbered = _column([other for other in below[1:] if _filled(other) == usual], 0) == {"0"}
+    return _filled(row) == 1 or (first == 0 and numbered and _filled(row) != usual)
 
 
 def _is_header(row: Row, below: Sequence[Row], schema: Schema) -> bool:

@@ -18,7 +18,7 @@ _CONTAINERS = {
 
 
 class _PlainData(pickle.Unpickler):
-    """A pickle reaches code only by naming it, and these few containers are all that it can name."""
+    """A pickle reaches code only by naming it, and it may name only these containers."""
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in _CONTAINERS:

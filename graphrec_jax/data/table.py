@@ -31,7 +31,7 @@ class Table:
 
     def preview(self) -> str:
         """The first rows under their positions, for a message."""
-        rows = [[f"[{i + 1}]" for i in self.cells], *filter(None, [self.header])]
+        rows = [[f"[{i + 1}]" for i in range(self.cells.shape[1])], *filter(None, [self.header])]
         rows += self.cells.head(3).astype(object).to_numpy().tolist()
         shown = [[repr(str(cell).strip()[:24])[1:-1] for cell in row[:12]] for row in rows]
         widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
