@@ -7,6 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphrec_jax.baselines.centrality.power import bipartite_centrality as bipartite_centrality
+    from graphrec_jax.baselines.centrality.power import (
+        eigenvector_centrality as eigenvector_centrality,
+    )
     from graphrec_jax.data.dataset import Dataset as Dataset
     from graphrec_jax.data.load import load as load
     from graphrec_jax.data.split import split as split
@@ -17,6 +21,8 @@ _HOMES = {
     "build_graph": "graph.build",
     "sample_targets": "graph.graph",
     "InputError": "errors",
+    "bipartite_centrality": "baselines.centrality.power",
+    "eigenvector_centrality": "baselines.centrality.power",
     "load": "data.load",
     "split": "data.split",
 }

@@ -1,0 +1,64 @@
+"""The method as a model that is given a training set and predicts any pair."""
+
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from graphrec_jax.baselines.centrality.histories import Histories, item_factors
+from graphrec_jax.baselines.centrality.profiles import Profiles, Rule
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.errors import InputError
+
+
+class CentralityModel:
+    """Predicts by the paper's `"vote"`, or by the centrality-weighted `"mean"`.
+
+    It has no learned weights: `train` and `rule` determine it. A pair falls back on the user's mean
+    rating when the item has no training rating or no factor in the user's graph, and on the mean of
+    all ratings when the user has no training rating. Index -1 is an id with no training rating.
+    """
+
+    def __init__(self, train: Dataset, rule: Rule = "vote") -> None:
+        if rule not in get_args(Rule):
+            raise InputError(f"the centrality rule is 'vote' or 'mean', not {rule!r}")
+        factors = item_factors(train)
+        if not len(train):
+            raise InputError("centrality needs at least one training rating")
+        self.rule = rule
+        histories = Histories.of(train)
+        self._profiles = Profiles(histories, factors)
+        self._mean = train.rating.mean(dtype=np.float64)
+        # One more element than ids, so that index -1 reads False.
+        self._user_rated = np.append(histories.count > 0, False)
+        self._item_rated = np.bincount(train.item_index, minlength=len(train.items) + 1) > 0
+
+    def predict(self, user_index: ArrayLike, item_index: ArrayLike) -> NDArray[np.float32]:
+        """A rating for each pair. The indices broadcast: `[users, 1]` and `[items]` give a grid."""
+        return self.predict_with_fallback(user_index, item_index)[0]
+
+    def predict_with_fallback(
+        self, user_index: ArrayLike, item_index: ArrayLike
+    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """As `predict`, and whether each rating is a fallback."""
+        user, item = np.broadcast_arrays(
+            _indices(user_index, len(self._user_rated) - 1, "user"),
+            _indices(item_index, len(self._item_rated) - 1, "item"),
+        )
+        prediction, fallback = (
+            np.full(user.shape, self._mean, np.float32),
+            np.ones(user.shape, bool),
+        )
+        known = self._user_rated[user]
+        item = np.where(self._item_rated[item], item, -1)
+        [prediction[known]], fallback[known] = self._profiles.rate(
+            user[known], item[known], self.rule
+        )
+        return prediction, fallback
+
+
+def _indices(index: ArrayLike, ids: int, name: str) -> NDArray[np.int32]:
+    index = np.asarray(index)
+    if index.size and (index.dtype.kind not in "iu" or index.min() < -1 or index.max() >= ids):
+        raise InputError(f"each {name} index must be a whole number from -1 to {ids - 1}")
+    return index.astype(np.int32, copy=False)
