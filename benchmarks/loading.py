@@ -20,12 +20,15 @@ from typing import Any
 FORMS = {
     "plain": "user,item,rating with integer ids",
     "text": "text ids and a column of times",
-    "ragged": "the same as plain, with a comment line in the middle",
+    "reviews": "as plain, with a quoted review of two lines in one row out of ten",
+    "comment": "as plain, with a comment line in the middle",
+    "ragged": "as plain, with a space before a quoted value, which needs the slower parser",
 }
 
 
 def write_csv(path: Path, ratings: int, form: str) -> None:
     import numpy as np
+    import pandas as pd
     import pyarrow as pa
     import pyarrow.csv
 
@@ -36,12 +39,16 @@ def write_csv(path: Path, ratings: int, form: str) -> None:
         frame["user"] = "user-" + frame["user"].astype(str)
         frame["item"] = "item-" + frame["item"].astype(str)
         frame["timestamp"] = np.random.default_rng(0).integers(10**9, 2 * 10**9, ratings)
+    if form == "reviews":
+        reviews = ["Does what it says, " * 4 + "and no more.", 'Not "new".\nSent it back.']
+        frame["review"] = pd.Index(reviews).take(np.arange(ratings) % 10 // 9)
     table = pa.table(frame)
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    quoting = "needed" if form == "reviews" else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
     with path.open("wb") as file:
         file.write(",".join(frame.columns).encode() + b"\n")
         pyarrow.csv.write_csv(table[: ratings // 2], file, options)
-        file.write(b"# second export\n" if form == "ragged" else b"")
+        file.write({"comment": b"# more\n", "ragged": b'1, "1",1\n'}.get(form, b""))
         pyarrow.csv.write_csv(table[ratings // 2 :], file, options)
 
 

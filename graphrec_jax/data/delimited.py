@@ -1,7 +1,7 @@
 """Delimited text to a `Table`.
 
-Arrow parses a file whose every line is one full row. Any other file goes through Python's `csv`,
-which is slower but knows the line that it is on.
+Arrow parses a file whose every line is a full row, a comment or empty. Any other file goes through
+Python's `csv`, which is slower but knows the line that it is on.
 """
 
 import csv
@@ -9,6 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -89,54 +90,66 @@ def _with_one_delimiter(data: bytes, separator: str) -> tuple[bytes, str]:
 
 
 def _records(name: str, data: bytes, delimiter: str) -> Iterator[Record]:
-    consumed: list[str] = []
-
     def lines() -> Iterator[str]:
-        for raw in io.BytesIO(data):
-            line = raw.decode()
-            consumed.append(line.strip() + "\n" if delimiter == " " else line)
-            yield consumed[-1]
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="\n")
+        return (line.strip() + "\n" for line in text) if delimiter == " " else text
 
     quoting: Any = csv.QUOTE_NONE if delimiter == _MARK else csv.QUOTE_MINIMAL
-    reader = partial(csv.reader, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
-    number = 1
+    parse = partial(csv.reader, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    reader, again = parse(lines()), lines()
+    done = checked = 0
     try:
-        for row in reader(lines()):
-            if len(consumed) > 1:  # a value with line breaks, or a stray quote swallowing rows
-                list(reader(consumed, strict=True))
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield number, cells
-            number += len(consumed)
-            consumed.clear()
+        for row in reader:
+            end = reader.line_num
+            if end > done + 1:  # a value with line breaks, or a stray quote swallowing rows
+                list(parse(islice(again, done - checked, end - checked), strict=True))
+                checked = end
+            yield done + 1, row
+            done = end
     except csv.Error as error:
-        raise InputError(f"{name}, line {number}: a quote is not closed ({error})") from None
+        raise InputError(f"{name}, line {done + 1}: a quote is not closed ({error})") from None
 
 
 def _parse_regular(data: bytes, delimiter: str, grid: Grid) -> pd.DataFrame | None:
-    """The rows as columns of text, indexed by line; None unless each line is a row or empty."""
+    """The rows as columns of text, indexed by line; None unless each is one full line."""
     padded_quote = b'"' in data and (f'{delimiter} "'.encode() in data or b'\n "' in data)
     if not grid.first_line or padded_quote or (delimiter == " " and b"  " in data):
         return None
     start = sum(map(len, islice(io.BytesIO(data), grid.first_line - 1)))
     names = [str(i) for i in range(grid.width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:]),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, quote_char=delimiter != _MARK and '"', ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-            ),
-        )
-    except pa.ArrowInvalid:
+    skipped: list[int] = []
+
+    def skip_filler(row: Any) -> str:
+        if row.text.strip(" \t" + delimiter) and not row.text.lstrip().startswith(COMMENT):
+            return "error"
+        skipped.append(row.number - 1)
+        return "skip"
+
+    # Arrow numbers the rows that it skips only on one thread, so that is the second try.
+    for handler in (None, skip_filler):
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(data)[start:]),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=1 << 22, use_threads=handler is None
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char=delimiter != _MARK and '"',
+                    ignore_empty_lines=False,
+                    invalid_row_handler=handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+                ),
+            )
+            break
+    else:
         return None
-    if len(table) != data.count(b"\n", start) + (not data.endswith(b"\n")):
+
+    count = data.count(b"\n", start) + (not data.endswith(b"\n"))
+    if len(table) + len(skipped) != count:
         return None
-    return pd.DataFrame(
-        {i: pd.array(column, dtype=str) for i, column in enumerate(table.columns)},
-        index=range(grid.first_line, grid.first_line + len(table)),
-        copy=False,
-    )
+    lines = pd.RangeIndex(grid.first_line, grid.first_line + count)
+    columns = {i: pd.array(column, dtype=str) for i, column in enumerate(table.columns)}
+    return pd.DataFrame(columns, index=lines.delete(skipped) if skipped else lines, copy=False)

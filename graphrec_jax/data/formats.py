@@ -92,9 +92,7 @@ def _read_workbook(file: File, schema: Schema) -> Table:
 
 
 def _sheet_records(rows: list[list[Any]]) -> Iterator[Record]:
-    for number, row in enumerate(rows, 1):
-        if any(cells := [_cell_text(cell) for cell in row]):
-            yield number, cells
+    return ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1))
 
 
 def _cell_text(cell: Any) -> str:

@@ -1,19 +1,21 @@
 """Rows of text, from a delimited file or a sheet, to a `Table` with no row out of line."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from graphrec_jax.data.header import COMMENT, HEAD_ROWS, Row, commonest, find_header, shape
 from graphrec_jax.data.schemas import Schema
 from graphrec_jax.errors import InputError
 
-Record = tuple[int, Row]  # a line number and its cells, not all empty
+Record = tuple[int, Row]  # a line number and its cells
 
-_BATCH_ROWS = 1 << 14
+_BATCH_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Grid:
     may_trail: bool  # the last column is never empty, so empty fields after it shift nothing
 
     def fit(self, name: str, line: int, row: Row) -> Row:
+        """A row of another width, made full. A comment becomes an empty row."""
+        row = [cell.strip() for cell in row]
+        if not any(row) or row[0].startswith(COMMENT):
+            return [""] * self.width
         if self.fewest <= len(row) <= self.width:
             return row + [""] * (self.width - len(row))
         if len(row) > self.width and self.may_trail and not any(row[self.width :]):
@@ -45,7 +51,8 @@ def misfit(name: str, line: int, row: Row, width: int) -> InputError:
 def survey(records: Iterable[Record], schema: Schema) -> tuple[Grid, Iterator[Record]]:
     """The grid, and the records from the first row of data on."""
     records = iter(records)
-    head = list(islice(records, HEAD_ROWS))
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in records)
+    head = list(islice(((line, row) for line, row in stripped if any(row)), HEAD_ROWS))
     header, start = find_header([row for _, row in head], schema)
     if header and header[0] in COMMENT and start < len(head) and len(head[-1][1]) < len(header):
         header = header[1:]
@@ -66,16 +73,21 @@ def survey(records: Iterable[Record], schema: Schema) -> tuple[Grid, Iterator[Re
 
 def collect(name: str, grid: Grid, records: Iterator[Record]) -> pd.DataFrame:
     """The records as columns of text, indexed by line. Python's strings live for one batch."""
-    frames = []
-    rows = (
-        (line, row if len(row) == grid.width else grid.fit(name, line, row))
-        for line, row in records
-        if len(row) == grid.width or not row[0].startswith(COMMENT)
-    )
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        lines, cells = zip(*batch, strict=True)
-        frames.append(pd.DataFrame(list(cells), index=np.array(lines), dtype=str))
-    return pd.concat(frames) if frames else pd.DataFrame(columns=range(grid.width), dtype=str)
+    width = grid.width
+    lines, batches = array("q"), []
+    cells: list[str] = []
+    for line, row in records:
+        lines.append(line)
+        cells += row if len(row) == width else grid.fit(name, line, row)
+        if len(cells) >= _BATCH_CELLS:
+            batches.append(pa.array(cells, pa.large_string()))
+            cells.clear()
+    batches.append(pa.array(cells, pa.large_string()))
+    columns = {
+        i: pd.array(pa.chunked_array([batch[i::width] for batch in batches]), dtype=str)
+        for i in range(width)
+    }
+    return pd.DataFrame(columns, index=np.array(lines), copy=False)
 
 
 def _is_free_text(rows: list[Row], i: int) -> bool:

@@ -41,7 +41,7 @@ class Table:
         """Without empty rows, and the repeats of the header that joining files leaves."""
         filler = self._rows_where(lambda _, column: is_blank(column))
         if self.is_text and (header := self.header):
-            repeats = self._rows_where(lambda i, column: (column == header[i]).to_numpy())
+            repeats = self._rows_where(lambda i, column: _equals(column, header[i]))
             filler = np.append(filler, repeats)
         return self.take(np.delete(np.arange(len(self)), filler)) if len(filler) else self
 
@@ -59,6 +59,10 @@ def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     if column.dtype == "str":
         return (column.isna() | (column == "") | column.str.isspace()).to_numpy()
     return column.isna().to_numpy()
+
+
+def _equals(column: pd.Series, text: str) -> NDArray[np.bool_]:
+    return (column.str.strip() == text).to_numpy()
 
 
 def from_frame(name: str, frame: pd.DataFrame) -> Table:

@@ -111,7 +111,7 @@ MOVIELENS = {
     "20m": {
         "ratings.csv": FRAME.to_csv(index=False),
         "links.csv": "movieId,imdbId,tmdbId\n10,1,2\n",
-        "movies.csv": 'movieId,title,genres\n10,"A, B (1995) ",Drama|War\n11,X,(no genres listed)\n',
+        "movies.csv": 'movieId,title,genres\n10,"A,B (1995) ",Drama|War\n11,X,(no genres listed)\n',
     },
 }
 

@@ -104,6 +104,7 @@ FAULTS = [
     ("user,item,rating\n", "empty"),
     (CLEAN + "3,10,good\n", "line 5: the rating 'good' is not a finite"),
     (CLEAN + "\n\n3,10,NaN\n", "line 7: the rating 'NaN'"),
+    (CLEAN + "\n \n# note\n\n3,10,x\n \n", "line 9: the rating 'x'"),
     (CLEAN + "3,10,-inf\n", "line 5: the rating '-inf'"),
     (CLEAN + "3,10,1e60\n", "line 5: the rating '1e60'"),
     (CLEAN + "3,10,\n", "line 5: the rating is missing"),
