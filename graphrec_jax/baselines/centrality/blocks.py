@@ -26,7 +26,9 @@ def plan(graphs: Graphs, cells: int = BLOCK_CELLS) -> tuple[list[tuple[Integers,
     users = np.flatnonzero(fits & (graphs.nodes > 0))
     widest = -(-graphs.factors.shape[1] // 8) * 8
     heights = _round_up(graphs.histories.count[users], 32)
-    widths = np.minimum(_round_up(graphs.nodes[users], 64), widest)
+    # Few tall graphs are narrow: a shape of their own would cost more than their padding.
+    least = np.where(heights < 512, 64, 128)
+    widths = np.minimum(np.maximum(_round_up(graphs.nodes[users], 1), least), widest)
     blocks = []
     for items in np.unique(heights).tolist():
         for factors in np.unique(widths[heights == items]).tolist():

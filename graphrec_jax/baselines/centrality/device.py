@@ -12,7 +12,7 @@ from graphrec_jax.baselines.centrality.ties import DOUBT, contend
 
 # A graph that needs more squarings has two leading eigenvalues within about 1.5% of each other,
 # which magnifies float32's rounding towards DOUBT.
-_SQUARINGS = 7
+_SQUARINGS = 6
 # Up to this many levels, impacts are a matrix product. A continuous scale needs a scatter.
 _FEW_LEVELS = 32
 

@@ -82,7 +82,8 @@ def _keys(owner: Integers, count: Integers, code: Integers, codes: int) -> Integ
 def _finder(keys: Integers, bound: int) -> Callable[[Integers], Integers]:
     """A function from keys below `bound` to their positions in `keys`, or -1."""
     if bound > 16 * len(keys):
-        return pd.Index(keys).get_indexer
+        index = pd.Index(keys)
+        return lambda wanted: index.get_indexer(pd.Index(wanted, copy=False))
     table = np.full(bound, -1, np.int32)
     table[keys] = np.arange(len(keys))
     return table.take

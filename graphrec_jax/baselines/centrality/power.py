@@ -13,11 +13,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 # Products with the squared matrix that follow the squarings. Each is far cheaper than a squaring.
-_STEPS = 8
+_STEPS = 16
 
 
 class Centrality(NamedTuple):
-    """`iterations` counts squarings: `k` of them stand for `8 * 2**k` plain power steps."""
+    """`iterations` counts squarings: `k` of them stand for `16 * 2**k` plain power steps."""
 
     centrality: Array  # [..., nodes]
     iterations: Array  # [...]
@@ -33,19 +33,23 @@ def eigenvector_centrality(
 
     A graph has converged once every other eigenvector has provably shrunk to `tolerance` times its
     share of the uniform start. One that has not by `max_iterations` returns its last iterate.
+    Nor has one whose matrix is not symmetric, or has a negative or non-finite weight.
 
     >>> path = jnp.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
     >>> [round(float(x), 4) for x in eigenvector_centrality(path).centrality]
     [0.5, 0.7071, 0.5]
     """
-    weights = _floats(adjacency)
-    if weights.ndim < 2 or weights.shape[-1] != weights.shape[-2]:
-        raise ValueError(f"adjacency must be [..., nodes, nodes], not {weights.shape}")
+    given = jnp.asarray(adjacency)
+    if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
+        raise ValueError(f"adjacency must be [..., nodes, nodes], not {given.shape}")
+    weights, valid = _weights(given)
+    valid &= jnp.isclose(weights, weights.mT).all((-2, -1))
     # A self-loop keeps the eigenvectors and stops a bipartite component from oscillating.
     component = _components(weights > 0)
     loop = _divide(_total((weights**2).sum(-1), component), _total(weights.sum(-1), component))
     shifted = weights + loop[..., None] * jnp.eye(weights.shape[-1], dtype=weights.dtype)
-    return _leading(shifted, component, tolerance, max_iterations, definite=False)
+    result = _leading(shifted, component, tolerance, max_iterations, definite=False)
+    return result._replace(converged=result.converged & valid)
 
 
 @partial(jax.jit, static_argnames="max_iterations")
@@ -61,12 +65,13 @@ def bipartite_centrality(
     >>> [round(float(x), 4) for x in bipartite_centrality(jnp.ones((2, 1))).centrality]
     [0.5, 0.5, 0.7071]
     """
-    weights = _floats(incidence)
-    if weights.ndim < 2:
-        raise ValueError(f"incidence must be [..., rows, columns], not {weights.shape}")
+    given = jnp.asarray(incidence)
+    if given.ndim < 2:
+        raise ValueError(f"incidence must be [..., rows, columns], not {given.shape}")
+    weights, valid = _weights(given)
     flipped = weights.shape[-2] > weights.shape[-1]
     wide = weights.mT if flipped else weights
-    if jnp.result_type(incidence) == jnp.bool_:
+    if given.dtype == jnp.bool_:
         # bfloat16 holds 0 and 1 exactly, and the products are summed in float32.
         ones = wide.astype(jnp.bfloat16)
         gram = jnp.einsum("...ik,...jk->...ij", ones, ones, preferred_element_type=jnp.float32)
@@ -78,7 +83,7 @@ def bipartite_centrality(
     singular = jnp.sqrt(_total(near * _apply(gram, near), component))
     far = _product(_divide(near, singular)[..., None, :], wide)[..., 0, :]
     nodes = jnp.concatenate([far, near] if flipped else [near, far], axis=-1)
-    return result._replace(centrality=nodes * 0.5**0.5)
+    return result._replace(centrality=nodes * 0.5**0.5, converged=result.converged & valid)
 
 
 def _leading(
@@ -148,6 +153,10 @@ def _divide(top: ArrayLike, bottom: Array) -> Array:
     return jnp.where(bottom == 0, 0, top / jnp.where(bottom == 0, 1, bottom))
 
 
-def _floats(array: ArrayLike) -> Array:
-    array = jnp.asarray(array)
-    return array.astype(jnp.float64 if array.dtype == jnp.float64 else jnp.float32)
+def _weights(matrix: Array) -> tuple[Array, Array]:
+    """Floats of at most 1, so that no square overflows, and whether each graph's are valid."""
+    weights = matrix.astype(jnp.float64 if matrix.dtype == jnp.float64 else jnp.float32)
+    if matrix.dtype == jnp.bool_:
+        return weights, jnp.array(True)
+    valid = (jnp.isfinite(weights) & (weights >= 0)).all((-2, -1))
+    return _divide(weights, weights.max((-2, -1), keepdims=True)), valid

@@ -76,7 +76,8 @@ def evaluate(
     for _, train, test in draw_trials(data, users, repeats, seed):
         profiles = Profiles(train, factors, runner)
         rated, fallback = profiles.rate(test.user, test.item, "vote", "mean")
-        for total, prediction in zip(totals, [*rated, train.mean[test.user]], strict=True):
+        rated.append(train.mean[test.user].astype(np.float32))
+        for total, prediction in zip(totals, rated, strict=True):
             error = np.subtract(prediction, test.rating, dtype=np.float64)
             total[0] += (sum_runs(abs(error), test.count) / test.count).sum()
             total[1] += np.sqrt(sum_runs(error**2, test.count) / test.count).sum()
