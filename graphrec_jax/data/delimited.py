@@ -1,7 +1,7 @@
 """Delimited text to a `Table`.
 
-Arrow parses a file whose every line is a full row, a comment or empty. Any other file goes through
-Python's `csv`, which is slower but knows the line that it is on.
+A file with full rows is parsed in bulk. Any other goes through Python's `csv`, which is slower but
+can mend a row or say what is wrong with it.
 """
 
 import csv
@@ -9,18 +9,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
+from graphrec_jax.data.bulk import parse_in_bulk
 from graphrec_jax.data.files import File
-from graphrec_jax.data.grid import Grid, Record, collect, misfit, survey
+from graphrec_jax.data.grid import Record, collect, misfit, survey
 from graphrec_jax.data.header import COMMENT, HEAD_ROWS
 from graphrec_jax.data.schemas import Schema
 from graphrec_jax.data.table import Table, is_blank
@@ -49,7 +46,7 @@ def read_delimited(file: File, schema: Schema) -> Table:
     data, delimiter = _with_one_delimiter(data, separator)
 
     grid, records = survey(_records(file.name, data, delimiter), schema)
-    cells = _parse_regular(data, delimiter, grid)
+    cells = parse_in_bulk(data, delimiter, delimiter != _MARK, grid)
     if cells is None:
         cells = collect(file.name, grid, records)
     header = grid.header
@@ -108,48 +105,3 @@ def _records(name: str, data: bytes, delimiter: str) -> Iterator[Record]:
             done = end
     except csv.Error as error:
         raise InputError(f"{name}, line {done + 1}: a quote is not closed ({error})") from None
-
-
-def _parse_regular(data: bytes, delimiter: str, grid: Grid) -> pd.DataFrame | None:
-    """The rows as columns of text, indexed by line; None unless each is one full line."""
-    padded_quote = b'"' in data and (f'{delimiter} "'.encode() in data or b'\n "' in data)
-    if not grid.first_line or padded_quote or (delimiter == " " and b"  " in data):
-        return None
-    start = sum(map(len, islice(io.BytesIO(data), grid.first_line - 1)))
-    names = [str(i) for i in range(grid.width)]
-    skipped: list[int] = []
-
-    def skip_filler(row: Any) -> str:
-        if row.text.strip(" \t" + delimiter) and not row.text.lstrip().startswith(COMMENT):
-            return "error"
-        skipped.append(row.number - 1)
-        return "skip"
-
-    # Arrow numbers the rows that it skips only on one thread, so that is the second try.
-    for handler in (None, skip_filler):
-        with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(data)[start:]),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=1 << 22, use_threads=handler is None
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter,
-                    quote_char=delimiter != _MARK and '"',
-                    ignore_empty_lines=False,
-                    invalid_row_handler=handler,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-                ),
-            )
-            break
-    else:
-        return None
-
-    count = data.count(b"\n", start) + (not data.endswith(b"\n"))
-    if len(table) + len(skipped) != count:
-        return None
-    lines = pd.RangeIndex(grid.first_line, grid.first_line + count)
-    columns = {i: pd.array(column, dtype=str) for i, column in enumerate(table.columns)}
-    return pd.DataFrame(columns, index=lines.delete(skipped) if skipped else lines, copy=False)

@@ -5,14 +5,17 @@ import csv
 import gzip
 import io
 import lzma
+from unittest import mock
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphrec_jax as gr
+from graphrec_jax.data import delimited
 from graphrec_jax.data.files import File
+from graphrec_jax.data.schemas import PAIRS
 from tests.data.views import links_of, ratings_of
 
 CLEAN = "user,item,rating\n1,10,3.5\n2,10,4\n2,11,0\n"
@@ -37,6 +40,7 @@ SAME = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "quoted": '"user","item","rating"\n"1","10","3.5"\n"2","10","4"\n"2","11","0"\n',
     "spaces around quotes": 'user, item, rating\n1, "10" , 3.5\n "2", "10", 4\n2, 11, 0\n',
+    "aligned quotes": CLEAN.replace(",10", ',   "10"'),
     "stray spaces": CLEAN.replace(",", " , "),
     "empty rows": "\n\nuser,item,rating\n\n1,10,3.5\n,,\n2,10,4\n  \n2,11,0\n\n\n",
     "title": "Ratings of March\nExported by,ann\n\n" + CLEAN,
@@ -118,6 +122,7 @@ FAULTS = [
     ("user,item,rating,time\n1,10,3,978300760\n2,4,978300760\n", "line 3: expected 4"),
     ('user,item,rating,review\n1,10,3,"a\nb"\n2,10,x,c\n', "line 4: the rating 'x'"),
     ('user,item,rating,review\n1,10,3,"so so\n2,10,4,ok\n', "line 2: a quote is not closed"),
+    ('user,item,rating,review\n1,10,3,"so\n2,10,4,"ok"\n', "line 2: a quote is not closed"),
     ('user,item,rating\n1,"a,3\n2,b",4\n', "line 2: .* a quote is not closed"),
     ("1;10;1,250\n2;10;900\n", "line 1: .* a decimal or a thousands mark"),
     (CLEAN + "1.23457E+19,10,1\n", "line 5: .* a spreadsheet has rounded"),
@@ -231,3 +236,23 @@ def test_any_text_loads_or_is_refused(text):
     else:
         message = None
     assert len(data) if message is None else message.startswith("ratings.csv")
+
+
+cells = st.sampled_from(["1", "a", "", " ", '"a,b"', '"a\nb"', '"a""b"', ' "a"', '"', 'a"', "#"])
+
+
+@settings(max_examples=200)
+@given(st.lists(st.lists(cells, min_size=1, max_size=2).map(",".join), max_size=4))
+def test_both_parsers_agree_on_cells_and_lines(lines):
+    file = in_memory("user,item\n1,2\n" + "\n".join(lines) + "\n")
+
+    def outcome():
+        try:
+            table = delimited.read_delimited(file, PAIRS)
+        except gr.InputError as error:
+            return str(error)
+        return table.cells.map(str.strip).to_dict("index")
+
+    with mock.patch.object(delimited, "parse_in_bulk", return_value=None):
+        expected = outcome()
+    assert outcome() == expected
