@@ -15,15 +15,37 @@ if TYPE_CHECKING:
     from graphrec_jax.data.load import load as load
     from graphrec_jax.data.split import split as split
     from graphrec_jax.errors import InputError as InputError
+    from graphrec_jax.errors import TrainingError as TrainingError
+    from graphrec_jax.fitting import fit as fit
+    from graphrec_jax.graph.aggregate import Scorer as Scorer
+    from graphrec_jax.graph.aggregate import aggregate as aggregate
+    from graphrec_jax.graph.build import build_graph as build_graph
+    from graphrec_jax.graph.graph import Graph as Graph
+    from graphrec_jax.graph.graph import sample_targets as sample_targets
+    from graphrec_jax.metrics import mae as mae
+    from graphrec_jax.metrics import rmse as rmse
+    from graphrec_jax.model.attention import Attention as Attention
+    from graphrec_jax.model.graphrec import GraphRec as GraphRec
+    from graphrec_jax.recommender import Recommender as Recommender
 
 _HOMES = {
+    "Attention": "model.attention",
     "Dataset": "data.dataset",
-    "build_graph": "graph.build",
-    "sample_targets": "graph.graph",
+    "Graph": "graph.graph",
+    "GraphRec": "model.graphrec",
     "InputError": "errors",
+    "Recommender": "recommender",
+    "Scorer": "graph.aggregate",
+    "TrainingError": "errors",
+    "aggregate": "graph.aggregate",
     "bipartite_centrality": "baselines.centrality.power",
+    "build_graph": "graph.build",
     "eigenvector_centrality": "baselines.centrality.power",
+    "fit": "fitting",
     "load": "data.load",
+    "mae": "metrics",
+    "rmse": "metrics",
+    "sample_targets": "graph.graph",
     "split": "data.split",
 }
 __all__ = sorted(_HOMES)

@@ -97,7 +97,9 @@ def _sum(
     def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, None]:
         source, owner, weights = block
         # Written out column by column, this fuses into one loop that stores no gathered row.
-        tiles = sum(weights[:, j, None] * take(values, source[:, j]) for j in range(source.shape[1]))
+        tiles = sum(
+            weights[:, j, None] * take(values, source[:, j]) for j in range(source.shape[1])
+        )
         return add_at(total, owner, jnp.asarray(tiles)), None
 
     total = jnp.zeros((owners, values.shape[1]), jnp.float32)

@@ -10,8 +10,9 @@ from scipy import sparse
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.graph import Graph, Opinions, Ratings
-from graphrec_jax.graph.scale import Scale, find_scale
-from graphrec_jax.graph.segments import build_segments, round_up
+from graphrec_jax.graph.scale import find_scale
+from graphrec_jax.graph.segments import Segments, build_segments, round_up
+from graphrec_jax.graph.vocabulary import Vocabulary, make_roster
 
 # A CPU wants a block's rows to stay in its cache; an accelerator wants few kernel launches.
 _CPU_BLOCK_SLOTS = 1 << 13
@@ -21,7 +22,7 @@ _ACCELERATOR_BLOCK_SLOTS = 1 << 21
 def build_graph(
     data: Dataset,
     *,
-    scale: Scale | None = None,
+    vocabulary: Vocabulary | None = None,
     width: int | None = None,
     block_slots: int | None = None,
 ) -> Graph:
@@ -29,15 +30,14 @@ def build_graph(
 
     Args:
         data: the training ratings. Everything in the graph is visible to the model.
-        scale: the scale of a graph that a model was trained on. By default, that of `data`.
+        vocabulary: that of the graph which a model was trained on, so that its weights fit this
+            one too. `data` must then number the old ids as before.
         width: neighbours in a tile. By default each relation's degrees choose it.
         block_slots: edges in a block, which bounds the aggregation's memory. By default the
             platform chooses it. Neither this nor `width` changes a result.
     """
     if len(data) == 0:
         raise InputError("there are no ratings to build a graph from")
-    if scale is None:
-        scale = find_scale(data.rating)
     if block_slots is None:
         on_cpu = jax.default_backend() == "cpu"
         block_slots = _CPU_BLOCK_SLOTS if on_cpu else _ACCELERATOR_BLOCK_SLOTS
@@ -52,29 +52,33 @@ def build_graph(
     by_item = sparse.csr_array((edge, item, by_user.indptr), by_user.shape).tocsc()
     item_degree = np.diff(by_item.indptr)
 
+    if vocabulary is None:
+        scale, users, items = find_scale(rating), make_roster(user_degree), make_roster(item_degree)
+    else:
+        scale = vocabulary.scale
+        users, items = vocabulary.users.with_rows(user_rows), vocabulary.items.with_rows(item_rows)
+
     level, levels = scale.level_of(rating), len(scale.levels)
     item_opinions, item_source = _opinions(item, level, item_rows, levels)
     user_opinions, user_source = _opinions(user, level, user_rows, levels)
 
-    trusted = None
-    if len(data.truster):
-        present = np.ones(len(data.truster), np.float32)
-        links = _by_row(data.truster, data.trustee, present, (user_rows, user_rows))
-        link = np.arange(links.nnz, dtype=np.int32)
-        trusted = lay_out(np.diff(links.indptr), links.indices, links.indices, link)
+    def plain(owner: Indices, neighbour: Indices, shape: tuple[int, int]) -> Segments | None:
+        if len(owner) == 0:
+            return None
+        edges = _by_row(owner, neighbour, np.ones(len(owner), np.float32), shape)
+        number = np.arange(edges.nnz, dtype=np.int32)
+        return lay_out(np.diff(edges.indptr), edges.indices, edges.indices, number)
 
     return Graph(
         rated=lay_out(user_degree, item, item_source, edge),
         raters=lay_out(item_degree, by_item.indices, user_source[by_item.data], by_item.data),
-        trusted=trusted,
+        trusted=plain(data.truster, data.trustee, (user_rows, user_rows)),
+        described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,
         ratings=jax.device_put(Ratings(user, item.astype(np.int32, copy=False), rating)),
-        scale=scale,
-        user_has_rating=jax.device_put(user_degree > 0),
-        item_has_rating=jax.device_put(item_degree > 0),
-        users=len(data.users),
-        items=len(data.items),
+        vocabulary=Vocabulary(scale, users, items),
+        factors=len(data.factors),
     )
 
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from graphrec_jax.graph.scale import Scale
 from graphrec_jax.graph.segments import Segments
+from graphrec_jax.graph.vocabulary import Vocabulary
 
 
 @struct.dataclass
@@ -29,21 +29,19 @@ class Opinions:
 class Graph:
     """Ratings and links in fixed shapes.
 
-    Per-node arrays have a row for each id, then at least one row for a node with no edges,
-    which stands for any unknown id.
+    Per-node arrays have a row for each id, then at least one row for a node with no edges. The
+    last row stands for any unknown id.
     """
 
     rated: Segments  # each user's items; sources are rows of `item_opinions`
     raters: Segments  # each item's users; sources are rows of `user_opinions`
     trusted: Segments | None  # the users whom each user trusts; None with no links
+    described: Segments | None  # each item's factors; None with no factors
     item_opinions: Opinions
     user_opinions: Opinions
     ratings: Ratings  # in the order of the segments' `edge` numbers
-    scale: Scale
-    user_has_rating: jax.Array  # bool [user rows], masked or not
-    item_has_rating: jax.Array  # bool [item rows]
-    users: int = struct.field(pytree_node=False)  # the number of ids
-    items: int = struct.field(pytree_node=False)
+    vocabulary: Vocabulary
+    factors: int = struct.field(pytree_node=False)  # distinct item factors
 
 
 def hide(graph: Graph, hidden: jax.Array) -> Graph:
@@ -55,6 +53,11 @@ def hide(graph: Graph, hidden: jax.Array) -> Graph:
     return graph.replace(rated=without(graph.rated), raters=without(graph.raters))
 
 
+def target_count(graph: Graph, one_in: int) -> int:
+    """How many ratings `sample_targets` draws."""
+    return max(1, len(graph.ratings.rating) // one_in)
+
+
 def sample_targets(key: jax.Array, graph: Graph, one_in: int = 4) -> tuple[Graph, Ratings]:
     """Draw one in `one_in` ratings as targets. Return the graph without them, and the targets.
 
@@ -62,8 +65,7 @@ def sample_targets(key: jax.Array, graph: Graph, one_in: int = 4) -> tuple[Graph
     Ratings are dealt into as many groups as there are targets and each group gives one, so
     shapes are static, nothing is sorted, and every target is a real rating.
     """
-    total = graph.ratings.rating.shape[0]
-    count = max(1, total // one_in)
+    total, count = len(graph.ratings.rating), target_count(graph, one_in)
     group = jnp.arange(count)
     size = (total - 1 - group) // count + 1
     drawn = jax.random.randint(key, (count,), 0, size)

@@ -1,0 +1,91 @@
+"""Ridge biases, `mean + user bias + item bias`: the bar that a rating model has to clear."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.metrics import rmse
+
+_FIRST_PENALTIES = np.array([8.0, 3.0])  # users, items
+_PENALTY_STEP = 1.5
+_MOST_MOVES = 40
+
+
+@dataclass(frozen=True)
+class Biases:
+    mean: float
+    user: NDArray[np.float64]  # [users]
+    item: NDArray[np.float64]  # [items]
+    low: float
+    high: float
+
+    def predict(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
+        """Ratings `[n]` inside the scale. An index of -1 has no bias."""
+        user = np.where(user_index < 0, 0, self.user[user_index])
+        item = np.where(item_index < 0, 0, self.item[item_index])
+        return np.clip(self.mean + user + item, self.low, self.high).astype(np.float32)
+
+
+class BiasSolver:
+    """Solves `min Σ (r − mean − u − i)² + λu Σ u² + λi Σ i²` for any two penalties."""
+
+    def __init__(self, train: Dataset) -> None:
+        self._users, items = len(train.users), len(train.items)
+        user, item, rating = train.user_index, train.item_index, train.rating.astype(np.float64)
+        self._mean, self._scale = float(rating.mean()), (float(rating.min()), float(rating.max()))
+        self._rated = sparse.coo_array((np.ones(len(train)), (user, item)), (self._users, items))
+
+        def by_node(weights: Any) -> NDArray[np.float64]:
+            return np.r_[np.bincount(user, weights, self._users), np.bincount(item, weights, items)]
+
+        self._degree, self._sums = by_node(None), by_node(rating - self._mean)
+        self._last = np.zeros(len(self._degree))
+
+    def solve(self, user_penalty: float, item_penalty: float) -> Biases:
+        """Conjugate gradients on the normal equations, starting from the last solution."""
+        users, size = self._users, len(self._degree)
+        diagonal = self._degree + np.where(np.arange(size) < users, user_penalty, item_penalty)
+
+        def normal(bias: NDArray[np.float64]) -> NDArray[np.float64]:
+            return diagonal * bias + np.r_[self._rated @ bias[users:], bias[:users] @ self._rated]
+
+        self._last, _ = cg(
+            LinearOperator((size, size), normal, dtype=np.float64),
+            self._sums,
+            self._last,
+            rtol=1e-5,
+            M=sparse.diags_array(1 / diagonal),
+        )
+        return Biases(self._mean, self._last[:users], self._last[users:], *self._scale)
+
+
+def choose_penalties(solver: BiasSolver, valid: Dataset) -> tuple[float, float]:
+    """Climb a geometric grid to the user and item penalties with the lowest validation RMSE."""
+
+    def penalties(place: tuple[int, int]) -> tuple[float, float]:
+        user, item = _FIRST_PENALTIES * _PENALTY_STEP ** np.array(place)
+        return float(user), float(item)
+
+    @cache
+    def error(place: tuple[int, int]) -> float:
+        biases = solver.solve(*penalties(place))
+        return float(rmse(biases.predict(valid.user_index, valid.item_index), valid.rating))
+
+    here = (0, 0)
+    for _ in range(_MOST_MOVES if len(valid) else 0):
+        u, i = here
+        here = min([here, (u + 1, i), (u - 1, i), (u, i + 1), (u, i - 1)], key=error)
+        if here == (u, i):
+            break
+    return penalties(here)
+
+
+def fit_biases(train: Dataset, valid: Dataset) -> Biases:
+    solver = BiasSolver(train)
+    return solver.solve(*choose_penalties(solver, valid))

@@ -1,0 +1,87 @@
+"""Train a model and score it on held-out ratings."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from typing import TYPE_CHECKING, Any
+
+from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
+from graphrec_jax.cli.runtime import start_jax
+from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
+from graphrec_jax.settings import make_settings
+
+if TYPE_CHECKING:
+    from graphrec_jax.data.dataset import Dataset
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+    add_split_arguments(parser)
+    add_settings_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    started = time.perf_counter()
+    chosen = chosen_settings(args)
+    settings = make_settings(**chosen)
+    data = load_data(args)
+    links = f"{len(data.truster):,} links" if len(data.truster) else "no links"
+    note(f"{len(data.users):,} users, {len(data.items):,} items, {len(data):,} ratings, {links}")
+
+    start_jax()
+    from graphrec_jax.fitting import fit
+
+    before_fit = time.perf_counter() - started
+    model = fit(data, train_ratio=args.train_ratio, **chosen)
+    result = model.report.as_json() | {"links": len(data.truster)}
+    result["references"] = _references(model.data)
+    result["seconds"]["load"] += before_fit
+    result["seconds"]["total"] = time.perf_counter() - started
+    if args.json:
+        print_json(result)
+    else:
+        _print_result(settings.model, result)
+
+
+def _references(data: Dataset) -> dict[str, dict[str, Any]]:
+    """What the global mean and ridge biases score on the same split."""
+    import numpy as np
+
+    from graphrec_jax.baselines.biases import fit_biases
+    from graphrec_jax.data.split import split
+    from graphrec_jax.metrics import score
+
+    train, valid, test = split(data, 1)
+    biases = fit_biases(train, valid)
+    scores: dict[str, dict[str, Any]] = {"mean": {}, "biases": {}}
+    for part, held in {"validation": valid, "test": test}.items():
+        predictions = {
+            "mean": np.full(len(held), biases.mean),
+            "biases": biases.predict(held.user_index, held.item_index),
+        }
+        for name, predicted in predictions.items():
+            scored = score(predicted, held.rating)
+            scores[name][part] = scored and scored._asdict()
+    return scores
+
+
+def _print_result(name: str, result: dict[str, Any]) -> None:
+    columns = [(p, m) for p in ("validation", "test") if result[p] for m in ("mae", "rmse")]
+    references = result["references"]
+    rows = {name: result, "ridge biases": references["biases"], "global mean": references["mean"]}
+    if columns:
+        print_table(
+            ["", *(f"{part} {metric.upper()}" for part, metric in columns)],
+            ([label, *(f"{row[p][m]:.4f}" for p, m in columns)] for label, row in rows.items()),
+        )
+    seconds, device = result["seconds"], result["device"]
+    print(
+        f"\n{result['steps']:,} steps at {result['ratings_per_second']:,.0f} ratings/s "
+        f"on {device['count']} × {device['kind']}\n"
+        f"{seconds['total']:.1f} s: {seconds['load']:.1f} loading, "
+        f"{seconds['compile']:.1f} compiling, {seconds['train']:.1f} training"
+    )
+    if result["links"] == 0:
+        print("The data has no links, so only the ratings were used.")

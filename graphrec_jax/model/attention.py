@@ -1,0 +1,62 @@
+"""The attention network, and the aggregation that it weighs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from graphrec_jax.graph.aggregate import Aggregation, Scorer, aggregate
+from graphrec_jax.graph.segments import Segments
+from graphrec_jax.model.layers import Linear
+
+# Called as `attention(features, dtype, name=...)`. The module maps (messages, queries) to a Scorer.
+AttentionClass = Callable[..., nn.Module]
+
+
+class Attention(nn.Module):
+    """The paper's score, `w2ᵀ σ(W1 [message, query] + b1) + b2`.
+
+    `W1 [message, query]` is a key for the message plus a query for the node, so an edge costs no
+    matrix product. `b2` is left out, since it cancels in the softmax.
+    """
+
+    features: int
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, messages: jax.Array, queries: jax.Array) -> Scorer:
+        """Takes messages `[sources, d]` and queries `[owners, d]`."""
+        key = Linear(self.features, self.dtype, use_bias=False, name="key")(messages)
+        query = Linear(self.features, self.dtype, name="query")(queries)
+        w2 = self.param("w2", nn.initializers.normal(0.1), (self.features,))
+
+        def score(key: jax.Array, query: jax.Array) -> jax.Array:
+            return jnp.matmul(nn.relu(key + query).astype(jnp.float32), w2, precision="highest")
+
+        return Scorer(score, key.astype(self.dtype), query.astype(self.dtype))
+
+
+class Aggregator(nn.Module):
+    """`σ(W Σ attention · message + b)` over each node's neighbours: hI, hS or z in the paper."""
+
+    features: int
+    attention: AttentionClass | None  # None takes the mean
+    null_neighbour: bool
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, neighbours: Segments, messages: jax.Array, queries: jax.Array
+    ) -> Aggregation:
+        """Takes messages `[sources, d]` and queries `[owners, d]`."""
+        scorer = null_score = None
+        if self.attention is not None:
+            scorer = self.attention(self.features, self.dtype, name="attention")(messages, queries)
+        if self.null_neighbour:
+            null_score = self.param("null_score", nn.initializers.ones, ())
+        summed, weights = aggregate(neighbours, messages.astype(self.dtype), scorer, null_score)
+        self.sow("intermediates", "weights", weights)
+        output = nn.relu(Linear(self.features, self.dtype, name="output")(summed))
+        return Aggregation(output, weights)

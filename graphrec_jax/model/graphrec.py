@@ -1,0 +1,199 @@
+"""GraphRec (Fan et al., "Graph Neural Networks for Social Recommendation", WWW 2019)."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from graphrec_jax.graph.aggregate import aggregate
+from graphrec_jax.graph.blocks import take, weighted_sum
+from graphrec_jax.graph.graph import Graph, Opinions
+from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
+from graphrec_jax.model.base import Encodings, RatingModel
+from graphrec_jax.model.evidence import Evidence, RidgeBiases
+from graphrec_jax.model.layers import TABLE, Embedding, Linear
+from graphrec_jax.model.taste import Taste
+
+
+class OpinionMessage(nn.Module):
+    """`MLP([node, e_r])` for each distinct (node, rating level) pair: x or f in the paper."""
+
+    features: int
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, nodes: jax.Array, e: jax.Array | None, pairs: Opinions) -> jax.Array:
+        """Takes nodes `[rows, d]` and opinion embeddings `[levels, d]`. Returns `[pairs, d]`."""
+        hidden = take(Linear(self.features, self.dtype, name="node")(nodes), pairs.node)
+        if e is not None:
+            opinion = Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
+            hidden += take(opinion, pairs.level)
+        return nn.relu(Linear(self.features, self.dtype, name="output")(nn.relu(hidden)))
+
+
+class Head(nn.Module):
+    """`wᵀ MLP([h, z])`, given the halves of its first layer, which are computed for each node."""
+
+    features: int
+    outputs: int
+    dropout: float
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, from_user: jax.Array, from_item: jax.Array, train: bool) -> jax.Array:
+        hidden = nn.Dropout(self.dropout, deterministic=not train)(nn.relu(from_user + from_item))
+        hidden = nn.relu(Linear(self.features, self.dtype, name="hidden")(hidden))
+        return Linear(self.outputs, kernel_init=nn.initializers.normal(0.01), name="w")(hidden)
+
+
+class GraphRec(RatingModel):
+    """Item, social and user aggregation with opinion embeddings and attention.
+
+    With `paper=True` this is the paper's equations alone. By default:
+
+    - `p` and `q` are computed from a node's visible ratings, not looked up by id;
+    - each softmax has a null neighbour, and each aggregation a skip connection;
+    - the network corrects ridge biases, and a dot product of taste vectors is added.
+
+    Attributes:
+        features: the width d of embeddings, messages and layers.
+        paper: leave out everything that the paper does not have.
+        taste_features: the width of the taste vectors; 0 leaves the dot product out.
+        item_attention, social_attention, user_attention: α, β and μ. False takes the mean.
+        opinions: whether messages carry the rating.
+        social: whether to read the links, if the graph has any.
+        item_factors: whether to read the items' factors, if the graph has any.
+        attention: the module class that scores edges; see `Attention`.
+        dropout: the rate on messages, encodings and the head, when called with `train=True`.
+        dtype: the type of matrix products and gathered rows. Weights and sums are float32.
+    """
+
+    features: int = 16
+    paper: bool = False
+    taste_features: int = 32
+    item_attention: bool = True
+    social_attention: bool = True
+    user_attention: bool = True
+    opinions: bool = True
+    social: bool = True
+    item_factors: bool = False
+    attention: AttentionClass = Attention
+    dropout: float = 0.0
+    dtype: Any = jnp.float32
+
+    def setup(self) -> None:
+        self.head = Head(self.features, 1 if self.paper else 2, self.dropout, self.dtype)
+
+    @nn.compact
+    def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
+        """The encodings `h` of all users and `z` of all items, with what `terms` needs."""
+        d, vocabulary = self.features, graph.vocabulary
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+
+        def linear(name: str, x: jax.Array, use_bias: bool = True) -> jax.Array:
+            return Linear(d, self.dtype, use_bias, name=name)(x)
+
+        def aggregator(name: str, attends: bool) -> Aggregator:
+            attention = self.attention if attends else None
+            return Aggregator(d, attention, not self.paper, self.dtype, name=name)
+
+        def skip(x: jax.Array, earlier: jax.Array) -> jax.Array:
+            return x if self.paper else x + earlier
+
+        if self.paper:
+            p, q = (
+                Embedding(d, name="p")(vocabulary.users),
+                Embedding(d, name="q")(vocabulary.items),
+            )
+        else:
+            evidence = RidgeBiases(name="biases")(graph)
+            p, q = linear("p", evidence.users.summary), linear("q", evidence.items.summary)
+        q += self._from_factors(graph, d, "factor_q")
+        e = None
+        if self.opinions:
+            e = self.param("e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d))
+
+        x = drop(OpinionMessage(d, self.dtype, name="x")(q, e, graph.item_opinions))
+        h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p).output, p)
+
+        f = drop(OpinionMessage(d, self.dtype, name="f")(p, e, graph.user_opinions))
+        z = skip(aggregator("mu", self.user_attention)(graph.raters, f, q).output, q)
+
+        h, beta = h_item, None
+        if self.social and graph.trusted is not None:
+            h_social, beta = aggregator("beta", self.social_attention)(graph.trusted, h_item, p)
+            h = jnp.concatenate([h_item, h_social], axis=-1)
+        h = skip(nn.relu(linear("h_output", nn.relu(linear("h_hidden", h)))), h_item)
+
+        users = {"encoding": h, "head": linear("head_user", drop(h))}
+        items = {"encoding": z, "head": linear("head_item", drop(z), use_bias=False)}
+        if self.paper:
+            # Starting the output at the middle of the scale saves the steps that would get there.
+            middle = (vocabulary.scale.low + vocabulary.scale.high) / 2
+            return users | {"offset": jnp.full(len(h), middle)}, items
+
+        users |= {
+            "offset": jnp.full(len(h), evidence.mean),
+            "unit": jnp.full(len(h), evidence.deviation),
+            "bias": evidence.users.bias,
+        }
+        items["bias"] = evidence.items.bias
+        if self.taste_features:
+            users["taste"], items["taste"] = self._tastes(graph, evidence, beta)
+        return users, items
+
+    def terms(
+        self, user: Encodings, item: Encodings, train: bool = False
+    ) -> tuple[jax.Array, jax.Array]:
+        head = self.head(user["head"], item["head"], train)
+        if self.paper:
+            return user["offset"] + head[..., 0], jnp.zeros(())
+        base = (user["bias"] + item["bias"]) * (1 + head[..., 1]) + head[..., 0]
+        dot = (user["taste"] * item["taste"]).sum(-1) if self.taste_features else 0
+        return user["offset"] + user["unit"] * base, user["unit"] * dot
+
+    @nn.nowrap
+    def _tastes(
+        self, graph: Graph, evidence: Evidence, beta: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        """The users' and the items' taste vectors, each `[rows, taste_features]`."""
+        k, vocabulary = self.taste_features, graph.vocabulary
+        level = (vocabulary.scale.levels - evidence.mean) / evidence.deviation
+        share = jnp.maximum(graph.rated.mask.sum(), 1) / len(graph.ratings.rating)
+
+        def residual(pairs: Opinions, bias: jax.Array) -> jax.Array:
+            value = take(level, pairs.level) - take(jax.lax.stop_gradient(bias), pairs.node)
+            return value * self.opinions
+
+        user = Taste(k, self.dtype, name="user_taste")(
+            graph.rated,
+            graph.item_opinions,
+            residual(graph.item_opinions, evidence.items.bias),
+            vocabulary.users,
+            vocabulary.items,
+            share,
+        )
+        item = Taste(k, self.dtype, name="item_taste")(
+            graph.raters,
+            graph.user_opinions,
+            residual(graph.user_opinions, evidence.users.bias),
+            vocabulary.items,
+            vocabulary.users,
+            share,
+        )
+        if graph.trusted is not None and beta is not None:
+            friends = weighted_sum(
+                graph.trusted, jax.lax.stop_gradient(beta), user.astype(self.dtype)
+            )
+            user += self.param("influence", nn.initializers.constant(0.5), ()) * friends
+        return user, item + self._from_factors(graph, k, "factor_taste")
+
+    @nn.nowrap
+    def _from_factors(self, graph: Graph, features: int, name: str) -> jax.Array | float:
+        """The mean embedding of each item's factors, `[rows, features]`, or 0 without them."""
+        if not self.item_factors or graph.described is None:
+            return 0.0
+        shape = (graph.factors, features)
+        table = self.scope.push(name).param(TABLE, nn.initializers.normal(0.03), shape)
+        return aggregate(graph.described, table).output

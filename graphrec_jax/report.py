@@ -1,0 +1,24 @@
+"""What a training run measured."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from graphrec_jax.metrics import Score
+
+
+@dataclass(frozen=True)
+class Report:
+    validation: Score | None
+    test: Score | None
+    steps: int
+    best_step: int  # the step whose weights were kept
+    resumed_from: int
+    ratings_per_second: float  # ratings that entered the loss
+    seconds: dict[str, float]  # load, compile, train and total
+    device: dict[str, Any]  # platform, kind and count
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            name: value._asdict() if isinstance(value, Score) else value
+            for name, value in vars(self).items()
+        }

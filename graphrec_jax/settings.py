@@ -1,0 +1,105 @@
+"""Everything that decides the result of a run, as plain values. Nothing here imports JAX."""
+
+import math
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from graphrec_jax.errors import InputError
+
+# What each model's preset changes from the defaults below. All were chosen on validation data.
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "graphrec": {
+        "default": {},
+        "paper": {
+            "features": 64,
+            "dropout": 0.5,
+            "optimiser": "rmsprop",
+            "learning_rate": 0.003,
+            "table_learning_rate": 0.003,
+            "table_penalty": 0.0,
+            "average_decay": 0.0,
+            "evaluate_every": 10,
+        },
+    },
+}
+
+
+def _setting(default: Any, help: str, kind: type | None = None, **allowed: Any) -> Any:
+    """A field with its help text and its `choices`, or its bounds `least` and `below`."""
+    return field(default=default, metadata={"help": help, "kind": kind or type(default), **allowed})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `graphrec train` and the keywords of `fit`. Make one with `make_settings`."""
+
+    model: str = _setting("graphrec", "the model", choices=tuple(PRESETS))
+    preset: str = _setting("default", "a named set of settings", choices=("default", "paper"))
+    seed: int = _setting(0, "seeds the split, the weights and the targets", least=0, below=2**31)
+    steps: int | None = _setting(
+        None, "run exactly this many steps, with no early stop", int, least=1, below=2**31
+    )
+
+    features: int = _setting(16, "width of embeddings, messages and layers", least=1)
+    taste_features: int = _setting(32, "width of the dot-product path; 0 for none", least=0)
+    item_attention: bool = _setting(True, "attention over a user's items, or else the mean")
+    social_attention: bool = _setting(True, "attention over a user's friends, or else the mean")
+    user_attention: bool = _setting(True, "attention over an item's raters, or else the mean")
+    opinions: bool = _setting(True, "messages carry the rating")
+    social: bool = _setting(True, "read the links")
+    item_factors: bool = _setting(False, "read the items' factors, such as genres")
+    dropout: float = _setting(0.0, "dropout rate", least=0, below=1)
+    precision: str = _setting(
+        "auto", "auto is bf16 on a GPU or TPU and f32 on a CPU", choices=("auto", "f32", "bf16")
+    )
+
+    optimiser: str = _setting("adam", "the optimiser", choices=("adam", "rmsprop"))
+    learning_rate: float = _setting(0.01, "learning rate of the layers", least=0)
+    table_learning_rate: float = _setting(0.025, "learning rate of the embeddings", least=0)
+    table_penalty: float = _setting(15.0, "L2 penalty on the embeddings", least=0)
+    average_decay: float = _setting(0.97, "decay of the weights' moving average", least=0, below=1)
+    one_in: int = _setting(4, "one in this many ratings is a target in each step", least=2)
+    mask_targets: bool = _setting(True, "hide each step's targets from the graph")
+    max_steps: int = _setting(300, "the most steps to take", least=1, below=2**31)
+    evaluate_every: int = _setting(25, "steps between validations", least=1)
+    patience: int = _setting(100, "stop after this many steps with no real gain", least=1)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is not None or setting.default is not None:
+                checked = _checked(setting.name, value, **setting.metadata)
+                object.__setattr__(self, setting.name, checked)
+        if self.preset not in PRESETS[self.model]:
+            raise InputError(f"the model {self.model} has no preset {self.preset}")
+
+
+def make_settings(**chosen: Any) -> Settings:
+    """The chosen model's preset, with the other chosen settings on top."""
+    names = [setting.name for setting in fields(Settings)]
+    if unknown := sorted(set(chosen) - set(names)):
+        raise InputError(f"unknown setting {unknown[0]}; the settings are {', '.join(names)}")
+    plain = Settings(**chosen)
+    return Settings(**PRESETS[plain.model][plain.preset] | chosen)
+
+
+def _checked(
+    name: str,
+    value: Any,
+    kind: type,
+    choices: tuple[str, ...] | None = None,
+    least: float | None = None,
+    below: float = math.inf,
+    **_: Any,
+) -> Any:
+    """`value` as a plain `kind`, if it is allowed."""
+    if choices is not None and value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    accepted: Any = {int: Integral, float: Real}.get(kind, kind)
+    if not isinstance(value, accepted):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
+    if least is not None and not least <= value < below:
+        limit = f" and below {below}" if below < math.inf else ""
+        raise InputError(f"{name} must be at least {least}{limit}, not {value}")
+    return kind(value)

@@ -1,0 +1,130 @@
+"""One optimiser step on the whole graph, and many of them in one device loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from graphrec_jax.graph.graph import Graph, sample_targets
+from graphrec_jax.model.base import RatingModel
+from graphrec_jax.model.layers import TABLE
+
+Params = dict[str, Any]
+Loss = Callable[[jax.Array, jax.Array], jax.Array]  # (predictions [n], ratings [n]) -> [n]
+
+OPTIMISERS = {
+    "adam": optax.scale_by_adam(b2=0.99),
+    "rmsprop": optax.scale_by_rms(decay=0.9, eps_in_sqrt=False),
+}
+_WARM_UP_STEPS = 5
+
+
+class Rates(NamedTuple):
+    """The step's numbers. They are traced, so changing one compiles nothing."""
+
+    learning_rate: float = 0.01
+    table_learning_rate: float = 0.025
+    table_penalty: float = 15.0  # L2 on embedding tables, against the error summed over ratings
+    average_decay: float = 0.97  # of the weights' moving average; 0 keeps the latest weights
+
+
+@dataclass(frozen=True)
+class Method:
+    """The step's structure. Each distinct one is compiled once."""
+
+    net: RatingModel
+    optimiser: str = "adam"
+    one_in: int = 4  # one in this many ratings is a target in each step
+    mask_targets: bool = True
+    loss: Loss = optax.squared_error
+
+
+@struct.dataclass
+class TrainState:
+    step: jax.Array  # int32 []
+    key: jax.Array  # uint32 [2]; a step's draws depend on this and its number alone
+    params: Params
+    average: Params  # the moving average of `params`: the weights to predict with
+    optimiser: optax.OptState
+    loss: jax.Array  # float32 []: the last step's mean loss on its targets
+
+
+@partial(jax.jit, static_argnums=0)
+def init_state(method: Method, graph: Graph, seed: int) -> TrainState:
+    init_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))
+    index = jnp.zeros(1, jnp.int32)
+    params = method.net.init(init_key, graph, index, index)["params"]
+    return TrainState(
+        step=jnp.zeros((), jnp.int32),
+        key=jax.random.key_data(key),
+        params=params,
+        average=params,
+        optimiser=OPTIMISERS[method.optimiser].init(params),
+        loss=jnp.zeros((), jnp.float32),
+    )
+
+
+def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) -> TrainState:
+    """Draw targets, hide them, and take one step on their loss."""
+    key = jax.random.wrap_key_data(state.key, impl="threefry2x32")
+    target_key, dropout_key = jax.random.split(jax.random.fold_in(key, state.step))
+    visible, targets = sample_targets(target_key, graph, method.one_in)
+
+    def mean_loss(params: Params) -> jax.Array:
+        fitted: Any = method.net.apply(
+            {"params": params},
+            visible if method.mask_targets else graph,
+            targets.user_index,
+            targets.item_index,
+            train=True,
+            clip=False,
+            rngs={"dropout": dropout_key},
+        )
+        return method.loss(fitted, targets.rating).mean()
+
+    loss, gradient = jax.value_and_grad(mean_loss)(state.params)
+
+    # In units of the ratings' variance, the same penalty and rates suit any scale.
+    variance = jnp.var(graph.ratings.rating)
+    variance = jnp.where(variance > 0, variance, 1)
+    decay = 2 * rates.table_penalty / len(graph.ratings.rating)
+    gradient = jax.tree.map_with_path(
+        lambda path, g, w: g / variance + decay * w if _is_table(path) else g / variance,
+        gradient,
+        state.params,
+    )
+    direction, optimiser = OPTIMISERS[method.optimiser].update(gradient, state.optimiser)
+    pace = jnp.minimum(1, (state.step + 1) / _WARM_UP_STEPS)
+
+    def move(path: Any, weight: jax.Array, direction: jax.Array) -> jax.Array:
+        rate = rates.table_learning_rate if _is_table(path) else rates.learning_rate
+        return weight - pace * rate * direction
+
+    params = jax.tree.map_with_path(move, state.params, direction)
+    kept = jnp.minimum(rates.average_decay, state.step / (state.step + _WARM_UP_STEPS))
+    average: Any = optax.incremental_update(params, state.average, 1 - kept)
+    return TrainState(state.step + 1, state.key, params, average, optimiser, loss)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def train_until(
+    method: Method, state: TrainState, graph: Graph, rates: Rates, stop: int
+) -> TrainState:
+    """Step on the device until step number `stop`, or a loss that is not finite.
+
+    `stop` is traced, so one program serves every stretch. `state` is donated.
+    """
+    return jax.lax.while_loop(
+        lambda state: (state.step < stop) & jnp.isfinite(state.loss),
+        lambda state: train_step(method, state, graph, rates),
+        state,
+    )
+
+
+def _is_table(path: Any) -> bool:
+    return bool(path[-1].key == TABLE)
