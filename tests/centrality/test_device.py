@@ -45,6 +45,16 @@ def test_it_lowers_with_full_precision_and_no_float64(platform, levels):
     assert len(products) > 1
 
 
+def test_only_a_vote_on_the_tie_line_is_in_doubt():
+    # Stars with 10,000 items at level 1, and at level 0: as many, 0.01% fewer, 0.1% fewer.
+    item = np.arange(20_000)
+    incidence = item < np.array([20_000, 19_999, 19_990])[:, None, None]
+    level = np.tile(item < 10_000, (3, 1)).astype(np.int32)
+    result = rate_factors(Block(incidence, level, np.zeros((3, 8), np.float32)))
+    assert result.doubtful.tolist() == [False, True, False]
+    assert result.level[::2, 0].tolist() == [0, 1]
+
+
 def test_it_shards_over_users(pytestconfig):
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     command = [sys.executable, "-c", SHARDED]

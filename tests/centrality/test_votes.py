@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -127,7 +129,10 @@ def test_the_device_agrees_with_float64(monkeypatch):
 
 
 def test_another_devices_rounding_changes_no_vote():
-    data, rng = random_dataset(0, [30] * 1500, items=600, factors=40), np.random.default_rng(0)
+    # An item for every pair of factors, so that a few of the votes lie next to the tie line.
+    rng, pairs = np.random.default_rng(0), list(itertools.combinations(range(50), 2))
+    rated = (rng.choice(len(pairs), 60, replace=False) for _ in range(2000))
+    data = dataset([dict(zip(own, rng.integers(1, 6, 60), strict=True)) for own in rated], pairs)
 
     class Rounded(runner.Runner):
         def run(self, *arguments):

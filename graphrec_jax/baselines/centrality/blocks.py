@@ -26,9 +26,11 @@ def plan(graphs: Graphs, cells: int = BLOCK_CELLS) -> tuple[list[tuple[Integers,
     users = np.flatnonzero(fits & (graphs.nodes > 0))
     widest = -(-graphs.factors.shape[1] // 8) * 8
     heights = _round_up(graphs.histories.count[users], 32)
-    # Few tall graphs are narrow: a shape of their own would cost more than their padding.
-    least = np.where(heights < 512, 64, 128)
-    widths = np.minimum(np.maximum(_round_up(graphs.nodes[users], 1), least), widest)
+    widths = _round_up(graphs.nodes[users], 64)
+    # Few graphs are far taller than wide, or wider than tall: padding them costs less than
+    # compiling shapes of their own.
+    widths = np.minimum(np.where(heights < 512, widths, np.maximum(widths, 128)), widest)
+    heights = np.where(widths <= 64, heights, np.maximum(heights, 256))
     blocks = []
     for items in np.unique(heights).tolist():
         for factors in np.unique(widths[heights == items]).tolist():

@@ -55,9 +55,11 @@ def _centrality(by_item: csr_array, by_factor: csr_array) -> tuple[Floats, Float
         return side / np.where(length > 0, length, 1)[component]
 
     of_factor = np.ones(factors)
-    for _ in range(MAX_STEPS):
+    for _ in range(MAX_STEPS // 4):
         previous = of_factor
-        of_factor = half_unit(by_factor @ (by_item @ previous), component[items:])
-        if (abs(of_factor - previous) <= 1e-12 * of_factor).all():
+        for _ in range(4):  # too few to overflow
+            of_factor = by_factor @ (by_item @ of_factor)
+        of_factor = half_unit(of_factor, component[items:])
+        if (abs(of_factor - previous) <= 1e-11 * of_factor).all():
             break
     return half_unit(by_item @ of_factor, component[:items]), of_factor
