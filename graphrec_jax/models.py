@@ -5,6 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from graphrec_jax.baselines.factorisation import Factorisation
+from graphrec_jax.baselines.gcmc import GCMC
+from graphrec_jax.baselines.offsets import Offsets
 from graphrec_jax.model.base import RatingModel
 from graphrec_jax.model.graphrec import GraphRec
 from graphrec_jax.settings import Settings
@@ -17,6 +20,16 @@ def compute_type(settings: Settings) -> Any:
 
 
 def make_net(settings: Settings) -> RatingModel:
+    if settings.model in ("mean", "biases"):
+        return Offsets(biases=settings.model == "biases")
+    if settings.model in ("mf", "socialmf"):
+        return Factorisation(
+            biases=settings.preset != "paper",
+            features=settings.features,
+            social=settings.model == "socialmf" and settings.social,
+        )
+    if settings.model == "gcmc-sn":
+        return GCMC(settings.features, settings.social, settings.dropout, compute_type(settings))
     return GraphRec(
         features=settings.features,
         paper=settings.preset == "paper",

@@ -7,6 +7,9 @@ from typing import Any
 
 from graphrec_jax.errors import InputError
 
+_SOLVED = {"max_steps": 1, "average_decay": 0.0, "mask_targets": False}
+_FACTORISED = {"mask_targets": False, "one_in": 2, "table_learning_rate": 0.03, "patience": 50}
+
 # What each model's preset changes from the defaults below. All were chosen on validation data.
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "graphrec": {
@@ -22,6 +25,11 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "evaluate_every": 10,
         },
     },
+    "mean": {"default": _SOLVED},
+    "biases": {"default": _SOLVED},
+    "mf": {"default": _FACTORISED, "paper": _FACTORISED},
+    "socialmf": {"default": _FACTORISED, "paper": _FACTORISED},
+    "gcmc-sn": {"default": {"patience": 50}},
 }
 
 
@@ -58,6 +66,7 @@ class Settings:
     learning_rate: float = _setting(0.01, "learning rate of the layers", least=0)
     table_learning_rate: float = _setting(0.025, "learning rate of the embeddings", least=0)
     table_penalty: float = _setting(15.0, "L2 penalty on the embeddings", least=0)
+    social_penalty: float = _setting(5.0, "socialmf's pull towards a user's friends", least=0)
     average_decay: float = _setting(0.97, "decay of the weights' moving average", least=0, below=1)
     one_in: int = _setting(4, "one in this many ratings is a target in each step", least=2)
     mask_targets: bool = _setting(True, "hide each step's targets from the graph")

@@ -1,17 +1,21 @@
 """What every trainable model shares: encode each node once, then score pairs of encodings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.graph import Graph
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.graph.graph import Graph, Ratings
 
 # Named arrays with a row for each node. "encoding" is the one to show to a user.
 Encodings = dict[str, jax.Array]
 Variables = dict[str, Any]
+Loss = Callable[[jax.Array, jax.Array], jax.Array]  # (predictions [n], ratings [n]) -> [n]
+
+PENALTIES = "penalties"  # what a model sows here joins the loss, times `social_penalty`
 
 
 class RatingModel(nn.Module):
@@ -26,6 +30,16 @@ class RatingModel(nn.Module):
     ) -> tuple[jax.Array, jax.Array]:
         """A base rating and an interaction, float32, from encodings whose rows broadcast."""
         raise NotImplementedError
+
+    @nn.nowrap
+    def prefit(self, graph: Graph, valid: Dataset, seed: int) -> dict[str, Any]:
+        """Starting values, fitted before the first step, for some top-level parameters."""
+        return {}
+
+    def mean_loss(self, graph: Graph, targets: Ratings, loss: Loss) -> jax.Array:
+        """What a training step lowers."""
+        fitted = self(graph, targets.user_index, targets.item_index, train=True, clip=False)
+        return loss(fitted, targets.rating).mean()
 
     def decode(self, user: Encodings, item: Encodings, train: bool = False) -> jax.Array:
         """The rating, `base + gain · interaction`, not yet kept inside the scale."""

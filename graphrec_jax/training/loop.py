@@ -54,11 +54,16 @@ class Trainer:
         # With a fixed number of steps, validation data is reported and decides nothing.
         self.selects = settings.steps is None and len(valid) > 0
 
+        given = net.prefit(
+            graph, valid if self.selects else valid.take(np.arange(0)), settings.seed
+        )
+        self.train_seconds = time.perf_counter() - started
+
         # Zero steps and one validation compile every program, so that the clocks stay apart.
-        self.state: TrainState = self._step_until(init_state(self.method, graph, settings.seed), 0)
+        state = init_state(self.method, graph, settings.seed, given)
+        self.state: TrainState = self._step_until(state, 0)
         self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
-        self.compile_seconds = time.perf_counter() - started
-        self.train_seconds = 0.0
+        self.compile_seconds = time.perf_counter() - started - self.train_seconds
         self._steps_taken = 0
 
     @property

@@ -1,6 +1,5 @@
 """One optimiser step on the whole graph, and many of them in one device loop."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,11 +10,10 @@ import optax
 from flax import struct
 
 from graphrec_jax.graph.graph import Graph, sample_targets
-from graphrec_jax.model.base import RatingModel
+from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
 from graphrec_jax.model.layers import TABLE
 
 Params = dict[str, Any]
-Loss = Callable[[jax.Array, jax.Array], jax.Array]  # (predictions [n], ratings [n]) -> [n]
 
 OPTIMISERS = {
     "adam": optax.scale_by_adam(b2=0.99),
@@ -31,6 +29,7 @@ class Rates(NamedTuple):
     table_learning_rate: float = 0.025
     table_penalty: float = 15.0  # L2 on embedding tables, against the error summed over ratings
     average_decay: float = 0.97  # of the weights' moving average; 0 keeps the latest weights
+    social_penalty: float = 0.0  # on what the model sows as `PENALTIES`, in the same units
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,11 @@ class TrainState:
 
 
 @partial(jax.jit, static_argnums=0)
-def init_state(method: Method, graph: Graph, seed: int) -> TrainState:
+def init_state(method: Method, graph: Graph, seed: int, given: Params | None = None) -> TrainState:
+    """`given` replaces top-level parameters; it is what `prefit` returned."""
     init_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))
     index = jnp.zeros(1, jnp.int32)
-    params = method.net.init(init_key, graph, index, index)["params"]
+    params = method.net.init(init_key, graph, index, index)["params"] | (given or {})
     return TrainState(
         step=jnp.zeros((), jnp.int32),
         key=jax.random.key_data(key),
@@ -75,23 +75,24 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     target_key, dropout_key = jax.random.split(jax.random.fold_in(key, state.step))
     visible, targets = sample_targets(target_key, graph, method.one_in)
 
-    def mean_loss(params: Params) -> jax.Array:
-        fitted: Any = method.net.apply(
-            {"params": params},
-            visible if method.mask_targets else graph,
-            targets.user_index,
-            targets.item_index,
-            train=True,
-            clip=False,
-            rngs={"dropout": dropout_key},
-        )
-        return method.loss(fitted, targets.rating).mean()
-
-    loss, gradient = jax.value_and_grad(mean_loss)(state.params)
-
     # In units of the ratings' variance, the same penalty and rates suit any scale.
     variance = jnp.var(graph.ratings.rating)
     variance = jnp.where(variance > 0, variance, 1)
+
+    def objective(params: Params) -> tuple[jax.Array, jax.Array]:
+        loss, sown = method.net.apply(
+            {"params": params},
+            visible if method.mask_targets else graph,
+            targets,
+            method.loss,
+            method="mean_loss",
+            mutable=PENALTIES,
+            rngs={"dropout": dropout_key},
+        )
+        penalty = rates.social_penalty * sum(jax.tree.leaves(sown)) / len(graph.ratings.rating)
+        return loss + variance * penalty, loss
+
+    gradient, loss = jax.grad(objective, has_aux=True)(state.params)
     decay = 2 * rates.table_penalty / len(graph.ratings.rating)
     gradient = jax.tree.map_with_path(
         lambda path, g, w: g / variance + decay * w if _is_table(path) else g / variance,

@@ -1,0 +1,30 @@
+"""Parameters that `prefit` sets and no step moves."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from graphrec_jax.graph.vocabulary import Roster
+
+
+def frozen(module: nn.Module, name: str, initial: jax.Array) -> jax.Array:
+    return jax.lax.stop_gradient(module.param(name, lambda _: initial))
+
+
+def frozen_rows(module: nn.Module, name: str, roster: Roster, *shape: int) -> jax.Array:
+    """`[rows, *shape]` from what `to_table` made; zero for a node with no training rating."""
+    table = frozen(module, name, jnp.zeros((roster.rated, *shape)))
+    place = jnp.where(roster.degree > 0, roster.rank, roster.rated)
+    return jnp.take(table, place, axis=0, mode="fill", fill_value=0)
+
+
+def to_table(values: NDArray[Any], roster: Roster) -> NDArray[np.float32]:
+    """Values for each id, `[ids, ...]`, in the order and size of the roster's tables."""
+    rated = np.flatnonzero(np.asarray(roster.degree))
+    table = np.zeros((roster.rated, *values.shape[1:]), np.float32)
+    table[np.asarray(roster.rank)[rated]] = values[rated]
+    return table

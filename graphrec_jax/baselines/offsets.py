@@ -1,0 +1,73 @@
+"""The global mean and ridge biases as models, and the base that the factorisations add to."""
+
+from dataclasses import replace
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from graphrec_jax.baselines.biases import BiasSolver, choose_penalties
+from graphrec_jax.baselines.frozen import frozen, frozen_rows, to_table
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.graph.aggregate import total
+from graphrec_jax.graph.blocks import take
+from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.segments import Segments
+from graphrec_jax.model.base import Encodings, RatingModel
+
+
+class Offsets(RatingModel):
+    """`mean + user bias + item bias`, solved exactly before the first step, which changes nothing.
+
+    Attributes:
+        biases: False leaves the global mean alone.
+    """
+
+    biases: bool = True
+
+    @nn.nowrap
+    def prefit(self, graph: Graph, valid: Dataset, seed: int) -> dict[str, Any]:
+        if not self.biases:
+            return {}
+        solver = BiasSolver(replace(valid, **vars(jax.device_get(graph.ratings))))
+        penalties = choose_penalties(solver, valid)
+        solved = solver.solve(*penalties)
+        return {
+            "mean": np.float32(solved.mean),
+            "penalties": np.array(penalties, np.float32),
+            "user_bias": to_table(solved.user, graph.vocabulary.users),
+            "item_bias": to_table(solved.item, graph.vocabulary.items),
+        }
+
+    @nn.compact
+    def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
+        user, item = self.offsets(graph)
+        return {"encoding": user[:, None]}, {"encoding": item[:, None]}
+
+    def terms(
+        self, user: Encodings, item: Encodings, train: bool = False
+    ) -> tuple[jax.Array, jax.Array]:
+        return user["encoding"][..., 0] + item["encoding"][..., 0], jnp.zeros(())
+
+    @nn.nowrap
+    def offsets(self, graph: Graph) -> tuple[jax.Array, jax.Array]:
+        """The mean plus each user's bias, and each item's bias, both `[rows]`.
+
+        Each side is solved again from the other side's stored biases. On the training graph that
+        returns the stored solution, and on a later one it takes the new ratings in.
+        """
+        mean = frozen(self, "mean", graph.ratings.rating.mean())
+        if not self.biases:
+            return jnp.full(graph.rated.owners, mean), jnp.zeros(graph.raters.owners)
+        penalties = frozen(self, "penalties", jnp.ones(2))
+        user = frozen_rows(self, "user_bias", graph.vocabulary.users)
+        item = frozen_rows(self, "item_bias", graph.vocabulary.items)
+
+        def solve(edges: Segments, theirs: jax.Array, penalty: jax.Array) -> jax.Array:
+            residual = take(graph.ratings.rating, edges.edge) - mean - take(theirs, edges.neighbour)
+            return total(edges, residual) / (total(edges, 1.0) + penalty)
+
+        by_user = solve(graph.rated, item, penalties[0])
+        return mean + by_user, solve(graph.raters, user, penalties[1])
