@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from graphrec_jax.model.attention import Attention as Attention
     from graphrec_jax.model.graphrec import GraphRec as GraphRec
     from graphrec_jax.recommender import Recommender as Recommender
+    from graphrec_jax.tuning import tune as tune
 
 _HOMES = {
     "Attention": "model.attention",
@@ -47,6 +48,7 @@ _HOMES = {
     "rmse": "metrics",
     "sample_targets": "graph.graph",
     "split": "data.split",
+    "tune": "tuning",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,14 +1,23 @@
-"""An option for each field of `Settings`."""
+"""An option for each field of `Settings`, and the file that holds several."""
 
 import argparse
+import json
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
-from graphrec_jax.settings import Settings
+from graphrec_jax.errors import InputError
+from graphrec_jax.settings import Settings, make_settings
 
 
 def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model and training (a preset may change the defaults)")
+    group.add_argument(
+        "--settings",
+        type=Path,
+        metavar="FILE",
+        help="a JSON object of these settings, as `tune -o` writes; options override it",
+    )
     for setting in fields(Settings):
         about = setting.metadata
         form: dict[str, Any] = {"type": about["kind"], "choices": about.get("choices")}
@@ -25,6 +34,17 @@ def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
 def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the user gave. Whoever passes a factors file wants it read."""
     given = {setting.name: getattr(args, setting.name) for setting in fields(Settings)}
-    if args.factors is not None and args.item_factors is None:
-        given["item_factors"] = True
-    return {name: value for name, value in given.items() if value is not None}
+    implied = {} if args.factors is None else {"item_factors": True}
+    saved = {} if args.settings is None else _read_settings(args.settings)
+    return implied | saved | {name: value for name, value in given.items() if value is not None}
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        saved = json.loads(path.read_bytes())
+        if not isinstance(saved, dict):
+            raise InputError('expected one JSON object, such as {"learning_rate": 0.01}')
+        make_settings(**saved)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot use the settings in {path}: {error}") from error
+    return saved

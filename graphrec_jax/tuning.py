@@ -1,0 +1,147 @@
+"""`tune`: a search for the settings with the lowest validation RMSE. It reads no test rating."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.data.split import split
+from graphrec_jax.errors import InputError, TrainingError
+from graphrec_jax.graph.build import build_graph
+from graphrec_jax.models import make_net
+from graphrec_jax.settings import Settings, make_settings
+from graphrec_jax.training.loop import Trainer
+
+Values = dict[str, Any]
+
+# In the order tried. Penalties and rates are traced, so only `dropout` and the widths compile.
+_KNOBS = {
+    "graphrec": ("table_penalty", "learning_rate", "table_learning_rate", "dropout", "features"),
+    "mf": ("table_penalty", "table_learning_rate", "features"),
+    "socialmf": ("table_penalty", "social_penalty", "table_learning_rate", "features"),
+    "gcmc-sn": ("table_penalty", "learning_rate", "table_learning_rate", "dropout", "features"),
+}
+_LADDERS: dict[str, tuple[float, ...]] = {
+    "dropout": (0.0, 0.1, 0.3, 0.5, 0.7),
+    "features": (8, 16, 32, 64, 128, 256),
+}
+_FACTORS = (2.0, 2.0**0.5)  # by which a rate or penalty moves, in the first round and the second
+
+
+class Trial(NamedTuple):
+    values: Values  # of the searched settings
+    rmse: float | None  # on validation; None if training diverged
+    steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    settings: Values  # keywords for `fit`
+    best: Trial
+    trials: list[Trial]  # the first is the preset's
+
+
+def tune(
+    data: Dataset,
+    *,
+    trials: int = 20,
+    train_ratio: float = 0.8,
+    on_trial: Callable[[Tuning], None] | None = None,
+    **fixed: Any,
+) -> Tuning:
+    """Start at the preset, and move one setting at a time while validation RMSE falls.
+
+    Args:
+        data: what `load` returned.
+        trials: the most models to train.
+        train_ratio: as in `fit`. Give `fit` the same, so that its test ratings chose nothing.
+        on_trial: called with the search so far after each trial.
+        fixed: `seed`, `model`, `preset` or any other field of `Settings`. These are not searched.
+    """
+    start = make_settings(**fixed)
+    knobs = _free_knobs(start, fixed)
+    if trials < 1:
+        raise InputError(f"trials must be at least 1, not {trials}")
+    train, valid, _ = split(data, train_ratio, start.seed)
+    if len(valid) == 0:
+        raise InputError("tuning needs validation ratings; lower --train-ratio or pass --valid")
+    graph = build_graph(train)
+
+    def attempt(values: Values) -> Trial:
+        settings = make_settings(**fixed, **values)
+        trainer = Trainer(make_net(settings), graph, valid, settings)
+        try:
+            for _ in trainer.run():
+                pass
+            rmse: float | None = trainer.best.rmse
+        except TrainingError:
+            rmse = None
+        return Trial(values, rmse, trainer.step, trainer.compile_seconds + trainer.train_seconds)
+
+    # The seed decides the split, so it travels with the result.
+    kept = {"model": start.model, "preset": start.preset, "seed": start.seed}
+    kept |= {name: asdict(start)[name] for name in fixed}
+    done: list[Trial] = []
+    for trial in climb({name: getattr(start, name) for name in knobs}, attempt):
+        done.append(trial)
+        best = min(done, key=_error)
+        result = Tuning(kept | best.values, best, list(done))
+        if on_trial is not None:
+            on_trial(result)
+        if len(done) == trials:
+            break
+    if result.best.rmse is None:
+        raise TrainingError("training diverged in every trial; lower the learning rates")
+    return result
+
+
+def climb(start: Values, attempt: Callable[[Values], Trial]) -> Iterator[Trial]:
+    """The trials of a coordinate search from `start`. No values are tried twice."""
+    best = attempt(start)
+    yield best
+    tried = [start]
+    for factor in _FACTORS:
+        for name in start:
+            for direction in (1, -1):
+                while True:
+                    values = best.values | {
+                        name: _moved(name, best.values[name], direction, factor)
+                    }
+                    if values in tried:
+                        break
+                    tried.append(values)
+                    trial = attempt(values)
+                    yield trial
+                    if _error(trial) >= _error(best):
+                        break
+                    best = trial
+
+
+def _free_knobs(start: Settings, fixed: Values) -> list[str]:
+    if start.model not in _KNOBS:
+        raise InputError(f"{start.model} has nothing to tune; these do: {', '.join(_KNOBS)}")
+    if start.steps is not None:
+        raise InputError("a trial stops on validation; limit it with max_steps, not steps")
+    knobs = [name for name in _KNOBS[start.model] if name not in fixed]
+    if not knobs:
+        raise InputError(
+            f"nothing is left to tune: all of {', '.join(_KNOBS[start.model])} are set"
+        )
+    return knobs
+
+
+def _moved(name: str, value: float, direction: int, factor: float) -> float:
+    """The next value up or down, or `value` itself at the end of a ladder."""
+    if name in _LADDERS:
+        beyond = [rung for rung in _LADDERS[name] if (rung - value) * direction > 0]
+        return min(beyond, key=lambda rung: abs(rung - value), default=value)
+    if value == 0:
+        return float(direction > 0)
+    # Moving up and then down must not give a new value that only rounding made.
+    return float(f"{value * factor**direction:.12g}")
+
+
+def _error(trial: Trial) -> float:
+    return math.inf if trial.rmse is None else trial.rmse
