@@ -63,9 +63,9 @@ class Settings:
     )
 
     optimiser: str = _setting("adam", "the optimiser", choices=("adam", "rmsprop"))
-    learning_rate: float = _setting(0.01, "learning rate of the layers", least=0)
+    learning_rate: float = _setting(0.007, "learning rate of the layers", least=0)
     table_learning_rate: float = _setting(0.025, "learning rate of the embeddings", least=0)
-    table_penalty: float = _setting(15.0, "L2 penalty on the embeddings", least=0)
+    table_penalty: float = _setting(13.0, "L2 on the embeddings; sparse data raises it", least=0)
     social_penalty: float = _setting(5.0, "socialmf's pull towards a user's friends", least=0)
     average_decay: float = _setting(0.97, "decay of the weights' moving average", least=0, below=1)
     one_in: int = _setting(4, "one in this many ratings is a target in each step", least=2)

@@ -9,7 +9,7 @@ def start_jax() -> None:
     """Keep compiled programs in a folder private to the user, unless they chose one."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("graphrec-jax") / "compiled"
         # With a read-only home folder there is no cache, and each run compiles afresh.
         with contextlib.suppress(OSError):

@@ -19,7 +19,7 @@ Score = Callable[[jax.Array, jax.Array], jax.Array]
 
 def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`table[index]` for indices that are known to be in bounds."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:

@@ -76,7 +76,7 @@ def build_graph(
         described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,
-        ratings=jax.device_put(Ratings(user, item.astype(np.int32, copy=False), rating)),
+        ratings=Ratings(*jax.device_put((user, item.astype(np.int32, copy=False), rating))),
         vocabulary=Vocabulary(scale, users, items),
         factors=len(data.factors),
     )
@@ -103,5 +103,5 @@ def _opinions(
     occurs[key] = True
     pairs = np.flatnonzero(occurs)
     pairs = np.pad(pairs, (0, round_up(len(pairs)) - len(pairs)), mode="edge")
-    opinions = Opinions((pairs // levels).astype(np.int32), (pairs % levels).astype(np.int32))
-    return jax.device_put(opinions), (np.cumsum(occurs, dtype=np.int32) - 1)[key]
+    opinions = Opinions(*(jax.device_put(x.astype(np.int32)) for x in np.divmod(pairs, levels)))
+    return opinions, (np.cumsum(occurs, dtype=np.int32) - 1)[key]

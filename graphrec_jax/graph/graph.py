@@ -8,8 +8,7 @@ from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import Vocabulary
 
 
-@struct.dataclass
-class Ratings:
+class Ratings(struct.PyTreeNode):
     """Ratings as three arrays of one length."""
 
     user_index: jax.Array  # int32 [n]
@@ -17,16 +16,14 @@ class Ratings:
     rating: jax.Array  # float32 [n]
 
 
-@struct.dataclass
-class Opinions:
+class Opinions(struct.PyTreeNode):
     """The distinct (node, rating level) pairs. All edges of one pair carry the same message."""
 
     node: jax.Array  # int32 [pairs]
     level: jax.Array  # int32 [pairs]
 
 
-@struct.dataclass
-class Graph:
+class Graph(struct.PyTreeNode):
     """Ratings and links in fixed shapes.
 
     Per-node arrays have a row for each id, then at least one row for a node with no edges. The

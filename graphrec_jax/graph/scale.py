@@ -10,8 +10,7 @@ MAX_LEVELS = 21  # enough for 0 to 10 in halves, or -10 to 10
 _BINS = 10
 
 
-@struct.dataclass
-class Scale:
+class Scale(struct.PyTreeNode):
     """The range that predictions stay in, and the levels that have an opinion embedding."""
 
     low: jax.Array  # float32 []
@@ -33,4 +32,4 @@ def find_scale(rating: NDArray[np.float32]) -> Scale:
     levels = values
     if len(values) > MAX_LEVELS:
         levels = np.unique(np.quantile(rating, (np.arange(_BINS) + 0.5) / _BINS).astype(np.float32))
-    return jax.device_put(Scale(values[0], values[-1], levels))
+    return Scale(*jax.device_put((values[0], values[-1], levels)))

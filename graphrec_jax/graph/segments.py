@@ -20,8 +20,7 @@ _TILE_COST = 2  # what a tile costs beyond its slots, in slots
 _MAX_SLOTS = np.iinfo(np.int32).max
 
 
-@struct.dataclass
-class Segments:
+class Segments(struct.PyTreeNode):
     """One relation: for each owner node, the set of its neighbours."""
 
     owner: jax.Array  # int32 [blocks, tiles]

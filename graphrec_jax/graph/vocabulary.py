@@ -11,8 +11,7 @@ from graphrec_jax.graph.segments import round_up
 FREQUENT = 3  # training ratings that make a node frequent
 
 
-@struct.dataclass
-class Roster:
+class Roster(struct.PyTreeNode):
     """The users or the items, as they stood in training.
 
     Embedding tables list the most rated nodes first, so a table for the frequent nodes alone is
@@ -31,8 +30,7 @@ class Roster:
         return Roster(degree, rank, self.rated, self.frequent)
 
 
-@struct.dataclass
-class Vocabulary:
+class Vocabulary(struct.PyTreeNode):
     scale: Scale
     users: Roster
     items: Roster

@@ -16,12 +16,13 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.segments import Segments
 
 _SWEEPS = 2
-_FIRST_PENALTIES = (6.0, 2.5)  # users, items
+_PENALTIES = (6.0, 2.5)  # users, items
 _PENALTY_PACE = 3.0  # lets a log penalty move faster than the layers' weights
 
 
 class Side(NamedTuple):
     bias: jax.Array  # [rows], in standard deviations
+    rough_bias: jax.Array  # [rows]: the same with fixed penalties
     summary: jax.Array  # [rows, 7], each about unit size
 
 
@@ -46,23 +47,25 @@ class RidgeBiases(nn.Module):
         deviation = jnp.where(deviation > 0, deviation, 1)
         by_user, by_item = (by_user - mean) / deviation, (by_item - mean) / deviation
 
-        log_penalty = self.param("log_penalty", nn.initializers.zeros, (2,))
-        penalty = jnp.array(_FIRST_PENALTIES) * jnp.exp(_PENALTY_PACE * log_penalty)
         user_sum, item_sum = total(rated, by_user), total(raters, by_item)
-        user_bias = user_sum / (user_count + penalty[0])
+        user_bias = user_sum / (user_count + _PENALTIES[0])
         for _ in range(_SWEEPS):
-            # Each sweep starts from a constant: the gradient needs no pass back over the edges.
-            others = total(raters, take(jax.lax.stop_gradient(user_bias), raters.neighbour))
-            item_bias = (item_sum - others) / (item_count + penalty[1])
-            others = total(rated, take(jax.lax.stop_gradient(item_bias), rated.neighbour))
-            user_bias = (user_sum - others) / (user_count + penalty[0])
+            item_rest = item_sum - total(raters, take(user_bias, raters.neighbour))
+            item_bias = item_rest / (item_count + _PENALTIES[1])
+            user_rest = user_sum - total(rated, take(item_bias, rated.neighbour))
+            user_bias = user_rest / (user_count + _PENALTIES[0])
 
-        users, items = jax.lax.stop_gradient(((user_bias, user_count), (item_bias, item_count)))
+        # Only the last division is learned, so the gradient needs no pass back over the edges.
+        log_penalty = self.param("log_penalty", nn.initializers.zeros, (2,))
+        penalty = jnp.array(_PENALTIES) * jnp.exp(_PENALTY_PACE * log_penalty)
+        users, items = (user_bias, user_count), (item_bias, item_count)
+        user_summary = _summarise(rated, by_user, *users, *items)
+        item_summary = _summarise(raters, by_item, *items, *users)
         return Evidence(
             mean,
             deviation,
-            Side(user_bias, _summarise(rated, by_user, *users, *items)),
-            Side(item_bias, _summarise(raters, by_item, *items, *users)),
+            Side(user_rest / (user_count + penalty[0]), user_bias, user_summary),
+            Side(item_rest / (item_count + penalty[1]), item_bias, item_summary),
         )
 
 

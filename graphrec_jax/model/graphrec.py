@@ -12,7 +12,7 @@ from graphrec_jax.graph.graph import Graph, Opinions
 from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
 from graphrec_jax.model.base import Encodings, RatingModel
 from graphrec_jax.model.evidence import Evidence, RidgeBiases
-from graphrec_jax.model.layers import TABLE, Embedding, Linear
+from graphrec_jax.model.layers import Embedding, Linear, Table
 from graphrec_jax.model.taste import Taste
 
 
@@ -163,13 +163,13 @@ class GraphRec(RatingModel):
         share = jnp.maximum(graph.rated.mask.sum(), 1) / len(graph.ratings.rating)
 
         def residual(pairs: Opinions, bias: jax.Array) -> jax.Array:
-            value = take(level, pairs.level) - take(jax.lax.stop_gradient(bias), pairs.node)
+            value = take(level, pairs.level) - take(bias, pairs.node)
             return value * self.opinions
 
         user = Taste(k, self.dtype, name="user_taste")(
             graph.rated,
             graph.item_opinions,
-            residual(graph.item_opinions, evidence.items.bias),
+            residual(graph.item_opinions, evidence.items.rough_bias),
             vocabulary.users,
             vocabulary.items,
             share,
@@ -177,15 +177,13 @@ class GraphRec(RatingModel):
         item = Taste(k, self.dtype, name="item_taste")(
             graph.raters,
             graph.user_opinions,
-            residual(graph.user_opinions, evidence.users.bias),
+            residual(graph.user_opinions, evidence.users.rough_bias),
             vocabulary.items,
             vocabulary.users,
             share,
         )
         if graph.trusted is not None and beta is not None:
-            friends = weighted_sum(
-                graph.trusted, jax.lax.stop_gradient(beta), user.astype(self.dtype)
-            )
+            friends = weighted_sum(graph.trusted, beta, user.astype(self.dtype))
             user += self.param("influence", nn.initializers.constant(0.5), ()) * friends
         return user, item + self._from_factors(graph, k, "factor_taste")
 
@@ -194,6 +192,5 @@ class GraphRec(RatingModel):
         """The mean embedding of each item's factors, `[rows, features]`, or 0 without them."""
         if not self.item_factors or graph.described is None:
             return 0.0
-        shape = (graph.factors, features)
-        table = self.scope.push(name).param(TABLE, nn.initializers.normal(0.03), shape)
+        table = Table(graph.factors, features, 0.03, name=name)()
         return aggregate(graph.described, table).output

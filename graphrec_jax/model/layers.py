@@ -12,6 +12,18 @@ from graphrec_jax.graph.vocabulary import FREQUENT, Roster
 TABLE = "table"  # parameters of this name have their own learning rate and an L2 penalty
 
 
+class Table(nn.Module):
+    """A learned `[size, features]` table."""
+
+    size: int
+    features: int
+    spread: float = 0.1
+
+    @nn.compact
+    def __call__(self) -> jax.Array:
+        return self.param(TABLE, nn.initializers.normal(self.spread), (self.size, self.features))
+
+
 class Embedding(nn.Module):
     """A learned vector for each node with a training rating, or each frequent one; else zero."""
 

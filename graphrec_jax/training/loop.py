@@ -24,8 +24,7 @@ _MAX_GAIN = 1.5
 _STRETCH_EDGES = 25_000_000  # ratings times steps between pauses, so that a caller can stop soon
 
 
-@struct.dataclass
-class Best:
+class Best(struct.PyTreeNode):
     """The weights to predict with, and what early stopping remembers."""
 
     variables: Variables

@@ -10,6 +10,7 @@ import optax
 from flax import struct
 
 from graphrec_jax.graph.graph import Graph, sample_targets
+from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
 from graphrec_jax.model.layers import TABLE
 
@@ -25,9 +26,9 @@ _WARM_UP_STEPS = 5
 class Rates(NamedTuple):
     """The step's numbers. They are traced, so changing one compiles nothing."""
 
-    learning_rate: float = 0.01
+    learning_rate: float = 0.007
     table_learning_rate: float = 0.025
-    table_penalty: float = 15.0  # L2 on embedding tables, against the error summed over ratings
+    table_penalty: float = 13.0  # L2 on embedding tables, against the error summed over ratings
     average_decay: float = 0.97  # of the weights' moving average; 0 keeps the latest weights
     social_penalty: float = 0.0  # on what the model sows as `PENALTIES`, in the same units
 
@@ -43,8 +44,7 @@ class Method:
     loss: Loss = optax.squared_error
 
 
-@struct.dataclass
-class TrainState:
+class TrainState(struct.PyTreeNode):
     step: jax.Array  # int32 []
     key: jax.Array  # uint32 [2]; a step's draws depend on this and its number alone
     params: Params
@@ -93,7 +93,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
         return loss + variance * penalty, loss
 
     gradient, loss = jax.grad(objective, has_aux=True)(state.params)
-    decay = 2 * rates.table_penalty / len(graph.ratings.rating)
+    decay = 2 * rates.table_penalty * _sparsity(graph) / len(graph.ratings.rating)
     gradient = jax.tree.map_with_path(
         lambda path, g, w: g / variance + decay * w if _is_table(path) else g / variance,
         gradient,
@@ -125,6 +125,13 @@ def train_until(
         lambda state: train_step(method, state, graph, rates),
         state,
     )
+
+
+def _sparsity(graph: Graph) -> jax.Array:
+    """1 on dense data, rising with the share of ratings that belong to rare users or items."""
+    degrees = graph.vocabulary.users.degree, graph.vocabulary.items.degree
+    rare = sum(jnp.where(degree < FREQUENT, degree, 0).sum() for degree in degrees)
+    return 1 + 3 * rare / degrees[0].sum()
 
 
 def _is_table(path: Any) -> bool:

@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import graphrec_jax as gr
+from graphrec_jax.baselines.biases import BiasSolver, fit_biases
+from graphrec_jax.data.dataset import TRAIN
+from graphrec_jax.data.split import assign_parts
+from graphrec_jax.data.synthetic import generate
+from tests.core.graphs import all_pairs, awkward
+
+SMALL = generate(users=150, items=100, ratings=3000, links=600)
+
+
+def predictions(model):
+    users, items = all_pairs(SMALL)
+    return model.predict(SMALL.users.labels[users], SMALL.items.labels[items])
+
+
+def test_the_same_seed_gives_the_same_model_and_another_does_not():
+    data = replace(SMALL, part=assign_parts(SMALL))
+    first, again, other = (predictions(gr.fit(data, seed=seed, steps=30)) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first, again)
+    assert np.abs(first - other).max() > 0.01
+
+
+def test_with_fixed_steps_held_out_ratings_change_no_prediction():
+    held_out = assign_parts(SMALL) != TRAIN
+    changed = replace(SMALL, rating=np.where(held_out, 7.5 - 3 * SMALL.rating, SMALL.rating))
+    model, other = gr.fit(SMALL, steps=130), gr.fit(changed, steps=130)
+    assert model.report.steps == other.report.steps == 130
+    assert model.report.test.rmse < other.report.test.rmse
+    np.testing.assert_array_equal(predictions(model), predictions(other))
+
+
+def test_early_stopping_keeps_the_best_weights():
+    model = gr.fit(SMALL, table_penalty=0.0, max_steps=2000)
+    assert model.report.best_step < model.report.steps < 2000
+    shorter = gr.fit(SMALL, table_penalty=0.0, max_steps=model.report.best_step)
+    np.testing.assert_array_equal(predictions(model), predictions(shorter))
+
+
+def test_a_loss_that_is_not_finite_stops_training_with_its_cause():
+    with pytest.raises(gr.TrainingError, match=r"not finite at step \d\b.*learning_rate"):
+        gr.fit(SMALL, learning_rate=1e30)
+
+
+def test_the_units_of_the_scale_change_nothing():
+    plain = predictions(gr.fit(SMALL, steps=5))
+    scaled = predictions(gr.fit(replace(SMALL, rating=SMALL.rating * 25 - 75), steps=5))
+    np.testing.assert_allclose((scaled + 75) / 25, plain, atol=0.01)
+
+
+def test_on_demo_friends_help_and_shuffled_links_do_not():
+    data = gr.load("demo")
+    names = np.random.default_rng(0).permutation(len(data.users)).astype(np.int32)
+    shuffled = replace(data, truster=names[data.truster], trustee=names[data.trustee])
+    linked, misled = (gr.fit(x, max_steps=125).report.test.rmse for x in (data, shuffled))
+    alone = gr.fit(data, social=False, max_steps=125).report.test.rmse
+    assert linked < 0.97 * alone
+    assert misled == pytest.approx(alone, rel=0.01)
+
+
+def test_shuffled_ratings_leave_nothing_to_learn():
+    data = gr.load("demo")
+    data = replace(data, rating=np.random.default_rng(0).permutation(data.rating))
+    train, _, test = gr.split(data)
+    of_mean = gr.rmse(train.rating.mean(), test.rating)
+    assert gr.fit(data).report.test.rmse == pytest.approx(of_mean, rel=0.01)
+
+
+def test_ridge_biases_solve_the_normal_equations():
+    data = awkward(0)
+    users, items = len(data.users), len(data.items)
+    design = np.hstack([np.eye(users)[data.user_index], np.eye(items)[data.item_index]])
+    penalty = np.diag([4.0] * users + [1.5] * items)
+    exact = np.linalg.solve(
+        design.T @ design + penalty, design.T @ (data.rating - data.rating.mean())
+    )
+    found = BiasSolver(data).solve(4.0, 1.5)
+    np.testing.assert_allclose(np.r_[found.user, found.item], exact, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "published"), [("ciao", 0.9794), ("filmtrust", np.inf)])
+def test_the_default_beats_ridge_biases_on_real_data(real_data, name, published):
+    data = gr.load(name)
+    train, valid, test = gr.split(data)
+    biases = fit_biases(train, valid).predict(test.user_index, test.item_index)
+    result = gr.fit(data, max_steps=100).report.test
+    assert result.count == len(test)
+    assert result.rmse < gr.rmse(biases, test.rating) < published
