@@ -109,7 +109,7 @@ def climb(start: Values, attempt: Callable[[Values], Trial]) -> Iterator[Trial]:
                     values = best.values | {
                         name: _moved(name, best.values[name], direction, factor)
                     }
-                    if values in tried:
+                    if any(_same(values, earlier) for earlier in tried):
                         break
                     tried.append(values)
                     trial = attempt(values)
@@ -139,8 +139,12 @@ def _moved(name: str, value: float, direction: int, factor: float) -> float:
         return min(beyond, key=lambda rung: abs(rung - value), default=value)
     if value == 0:
         return float(direction > 0)
-    # Moving up and then down must not give a new value that only rounding made.
-    return float(f"{value * factor**direction:.12g}")
+    return value * factor**direction
+
+
+def _same(one: Values, other: Values) -> bool:
+    """Moving up and then down returns to a value only to within rounding."""
+    return all(math.isclose(one[name], other[name]) for name in one)
 
 
 def _error(trial: Trial) -> float:

@@ -68,7 +68,7 @@ def summarise(experiment: Experiment, seeds: int, folder: Path) -> Table:
             _spread(list(rmse.values())),
             _spread([rmse[seed] / reference[seed] for seed in paired]),
             *PUBLISHED.get(key, (None, None)),
-            seconds=fmean(r["seconds"]["train"] for r in found.values()) if found else None,
+            fmean(r["seconds"]["train"] for r in found.values()) if found else None,
         )
 
     return Table(experiment.part, experiment.title, [line(row) for row in experiment.rows])

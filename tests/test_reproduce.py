@@ -1,0 +1,133 @@
+import json
+import statistics
+
+import pandas as pd
+import pytest
+
+import graphrec_jax as gr
+from graphrec_jax.baselines.centrality.protocol import evaluate
+from graphrec_jax.bench.reproduce import cells
+from graphrec_jax.bench.reproduce.plan import plan
+from graphrec_jax.bench.reproduce.sources import Source, at_hand
+from graphrec_jax.bench.reproduce.tables import summarise
+from graphrec_jax.cli.main import main
+from graphrec_jax.data.synthetic import generate
+from graphrec_jax.settings import PRESETS
+
+OFFSETS = ("--parts", "table", "--quick", "--models", "biases", "mean")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPHREC_DATA", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    # Other tests' compiled programs are worth keeping.
+    monkeypatch.setattr(cells.jax, "clear_caches", lambda: None)
+
+
+@pytest.fixture
+def reproduce(capsys):
+    def run(*words):
+        assert main(["reproduce", *words, "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def write_ratings(seed=0):
+    data = generate(users=60, items=50, ratings=700, seed=seed)
+    data.to_frame().to_csv("ratings.csv", index=False)
+    return "--data", "ratings.csv"
+
+
+def test_tables_hold_the_mean_spread_and_paired_ratio_of_real_fits(reproduce, tmp_path):
+    (table,) = reproduce(*OFFSETS, *write_ratings(), "--seeds", "2")["tables"]
+    data = gr.load("ratings.csv")
+    biases, mean = (
+        [gr.fit(data, model=model, seed=seed).report.test.rmse for seed in (0, 1)]
+        for model in ("biases", "mean")
+    )
+    line = table["lines"][1]
+    assert (line["label"], line["seeds"]) == ("Global mean", 2)
+    spread = {"mean": statistics.mean(mean), "deviation": statistics.stdev(mean)}
+    assert line["rmse"] == pytest.approx(spread)
+    assert line["ratio"]["mean"] == pytest.approx((mean[0] / biases[0] + mean[1] / biases[1]) / 2)
+    page = (tmp_path / "reproduction/table.md").read_text(encoding="utf-8")
+    assert "{mean:.4f} ± {deviation:.4f}".format(**spread) in page
+    assert (tmp_path / "reproduction/table.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_it_resumes_and_runs_again_only_what_is_stale(reproduce, monkeypatch, tmp_path):
+    words, fitted, fit = (*OFFSETS, *write_ratings()), [], cells.fit
+
+    def interrupted_once(data, **settings):
+        fitted.append(settings["model"])
+        if len(fitted) == 2:
+            raise KeyboardInterrupt
+        return fit(data, **settings)
+
+    def runs_left():
+        return reproduce(*words, "--minutes", "0")["runs_left"]
+
+    monkeypatch.setattr(cells, "fit", interrupted_once)
+    assert main(["reproduce", *words]) == 130
+    assert reproduce(*words)["runs_left"] == 0
+    assert fitted == ["biases", "mean", "mean"]
+
+    (saved,) = tmp_path.glob("reproduction/cells/*/mean-*")
+    saved.write_text(saved.read_text()[:40])
+    assert runs_left() == 1
+    monkeypatch.setitem(PRESETS, "biases", {"default": {"max_steps": 2}})
+    assert runs_left() == 2
+
+
+def test_results_of_other_data_under_the_same_name_are_not_reused(reproduce):
+    reproduce(*OFFSETS, *write_ratings())
+    assert reproduce(*OFFSETS, *write_ratings(seed=1), "--minutes", "0")["runs_left"] == 2
+
+
+def test_the_centrality_table_is_the_protocols(reproduce, tmp_path):
+    (tmp_path / "ml-1m-copy").mkdir()
+    write_ratings()
+    (tmp_path / "ratings.csv").rename("ml-1m-copy/ratings.csv")
+    movies = pd.DataFrame({"movieId": range(1, 51), "title": "A (1999)", "genres": ["B", "C"] * 25})
+    movies.to_csv("ml-1m-copy/movies.csv", index=False)
+    (table,) = reproduce("centrality", "--data", "ml-1m-copy", "--seeds", "1")["tables"]
+    expected = evaluate(gr.load("ml-1m-copy"))
+    rules = (expected.vote, expected.weighted_mean, expected.user_mean)
+    assert [line["rmse"]["mean"] for line in table["lines"]] == [rule.rmse for rule in rules]
+    assert [line["published_mae"] for line in table["lines"]] == [0.8586, None, None]
+
+
+def test_every_planned_row_is_a_distinct_run_with_its_published_figure(tmp_path, monkeypatch):
+    monkeypatch.setattr(Source, "data", generate(users=30, items=20, ratings=100, links=50))
+    experiments = plan(["table", "ablations", "sizes"])
+    published = {}
+    for experiment in experiments:
+        runs = [cells.Cell(experiment, row, 0, tmp_path)._settings() for row in experiment.rows]
+        assert len({json.dumps(run) for run in runs}) == len(runs)
+        for line in summarise(experiment, 1, tmp_path).lines:
+            published[experiment.title, line.label] = line.published_rmse
+    title = "The GraphRec paper's table: epinions, 60%"
+    assert published[title, "GraphRec, paper preset"] == 1.0878
+    assert published["Ablations of the paper preset: ciao, 80%", "no opinions"] == 1.014
+
+
+def test_rows_about_links_and_factors_are_left_out_without_them():
+    (default, _) = plan(["ablations"], [write_ratings()[1]])
+    labels = {row.label for row in default.rows}
+    assert "no opinions" in labels
+    assert not labels & {"no social graph", "mean for β", "with item factors"}
+
+
+def test_only_movielens_sets_at_hand_are_used(tmp_path, capsys):
+    assert main(["reproduce", "centrality"]) == 2
+    assert "GRAPHREC_DATA" in capsys.readouterr().err
+    for name in ("ml-100k.zip", "ml-1m-copy.zip"):
+        (tmp_path / name).touch()
+    assert at_hand("ml-100k", "ml-1m", "ml-10m") == ["ml-100k", str(tmp_path / "ml-1m-copy.zip")]
+
+
+@pytest.mark.parametrize("words", [["--seeds", "0"], ["--minutes", "-1"], ["--out", "ratings.csv"]])
+def test_bad_options_are_refused(words):
+    assert main(["reproduce", *OFFSETS, *write_ratings(), *words]) == 2
