@@ -16,20 +16,28 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "default": {},
         "paper": {
             "features": 64,
-            "dropout": 0.5,
             "optimiser": "rmsprop",
-            "learning_rate": 0.003,
-            "table_learning_rate": 0.003,
+            "learning_rate": 0.0007,
+            "table_learning_rate": 0.002,
             "table_penalty": 0.0,
             "average_decay": 0.0,
+            "max_steps": 200,
             "evaluate_every": 10,
+            "patience": 40,
         },
     },
     "mean": {"default": _SOLVED},
     "biases": {"default": _SOLVED},
-    "mf": {"default": _FACTORISED, "paper": _FACTORISED},
-    "socialmf": {"default": _FACTORISED, "paper": _FACTORISED},
-    "gcmc-sn": {"default": {"patience": 50}},
+    # By default the factorisations add to ridge biases. As published, they add to the mean.
+    "mf": {
+        "default": _FACTORISED | {"table_penalty": 10.0},
+        "paper": _FACTORISED | {"features": 32, "table_penalty": 6.0},
+    },
+    "socialmf": {
+        "default": _FACTORISED | {"table_penalty": 5.0},
+        "paper": _FACTORISED | {"features": 32, "table_penalty": 1.5, "social_penalty": 150.0},
+    },
+    "gcmc-sn": {"default": {"learning_rate": 0.04, "table_penalty": 15.0, "patience": 50}},
 }
 
 
@@ -66,7 +74,7 @@ class Settings:
     learning_rate: float = _setting(0.007, "learning rate of the layers", least=0)
     table_learning_rate: float = _setting(0.025, "learning rate of the embeddings", least=0)
     table_penalty: float = _setting(13.0, "L2 on the embeddings; sparse data raises it", least=0)
-    social_penalty: float = _setting(5.0, "socialmf's pull towards a user's friends", least=0)
+    social_penalty: float = _setting(20.0, "socialmf's pull towards a user's friends", least=0)
     average_decay: float = _setting(0.97, "decay of the weights' moving average", least=0, below=1)
     one_in: int = _setting(4, "one in this many ratings is a target in each step", least=2)
     mask_targets: bool = _setting(True, "hide each step's targets from the graph")
