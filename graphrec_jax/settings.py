@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     # By default the factorisations add to ridge biases. As published, they add to the mean.
     "mf": {
         "default": _FACTORISED | {"table_penalty": 10.0},
-        "paper": _FACTORISED | {"features": 32, "table_penalty": 6.0},
+        "paper": _FACTORISED | {"features": 64, "table_penalty": 5.0},
     },
     "socialmf": {
         "default": _FACTORISED | {"table_penalty": 5.0},
