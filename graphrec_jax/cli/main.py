@@ -8,7 +8,17 @@ from importlib import import_module
 from graphrec_jax.errors import InputError, TrainingError
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args)`.
-COMMANDS: tuple[str, ...] = ("train", "inspect", "centrality", "tune", "reproduce")
+COMMANDS: tuple[str, ...] = (
+    "train",
+    "evaluate",
+    "predict",
+    "recommend",
+    "explain",
+    "inspect",
+    "centrality",
+    "tune",
+    "reproduce",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,1 @@
+"""GraphRec in PyTorch, three ways: the peers that compare.py times. None imports JAX."""

@@ -1,0 +1,120 @@
+"""Our own model as a `Contender`, through the `Trainer` and `Predictor` that users get."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+from numpy.typing import NDArray
+
+from graphrec_jax.bench import machine
+from graphrec_jax.bench.floor import step_bytes
+from graphrec_jax.bench.task import Task
+from graphrec_jax.bench.timing import seconds_of
+from graphrec_jax.errors import TrainingError
+from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.graph import sample_targets, target_count
+from graphrec_jax.metrics import score
+from graphrec_jax.models import compute_type, make_net
+from graphrec_jax.training.loop import Trainer
+from graphrec_jax.training.predict import Predictor
+from graphrec_jax.training.step import init_state, train_until
+
+_PROFILED_STEPS = 3
+
+
+class Ours:
+    def __init__(self, task: Task) -> None:
+        self.task, self.net = task, make_net(task.settings)
+        self.graph = jax.block_until_ready(build_graph(task.train))
+        self.targets_per_step = target_count(self.graph, task.settings.one_in)
+
+    def restart(self, evaluate_every: int) -> None:
+        settings = self.task.settings
+        settings = replace(settings, evaluate_every=evaluate_every, patience=settings.max_steps + 1)
+        vars(self).pop("trainer", None)  # two at once would count against the peak memory
+        self.trainer = Trainer(self.net, self.graph, self.task.valid, settings)
+
+    def advance(self, steps: int) -> None:
+        trainer, stop = self.trainer, self.trainer.step + steps
+        state = train_until(trainer.method, trainer.state, self.graph, trainer.rates, stop)
+        trainer.state = jax.block_until_ready(state)
+        if trainer.step != stop:
+            raise TrainingError(f"training diverged at step {trainer.step}, so it cannot be timed")
+
+    def evaluations(self) -> Iterator[tuple[int, float]]:
+        for evaluation in self.trainer.run():
+            if evaluation and evaluation.validation:
+                yield evaluation.step, evaluation.validation.rmse
+
+    def device_peak_bytes(self) -> int | None:
+        if jax.default_backend() == "cpu":
+            return None
+        return int(jax.devices()[0].memory_stats()["peak_bytes_in_use"])
+
+    def finish(self, rounds: int) -> dict[str, Any]:
+        """Train on to `max_steps`, then score and time the best weights on the test ratings."""
+        for _ in self.evaluations():
+            pass
+        test, variables = self.task.test, self.trainer.best.variables
+
+        def predict() -> NDArray[np.float32]:
+            predictor = Predictor(self.net, variables, self.graph)
+            return predictor.predict(test.user_index, test.item_index)
+
+        scored = score(predict(), test.rating)
+        seconds = float(np.median([seconds_of(predict) for _ in range(rounds)]))
+        return {
+            "test": scored and scored._asdict(),
+            "inference_ratings_per_second": len(test) / seconds,
+        }
+
+    def floor(self) -> dict[str, float]:
+        """The least time that a step's memory traffic takes on this device."""
+        train, settings = self.task.train, self.task.settings
+        size = step_bytes(
+            train,
+            self.graph.vocabulary.scale.level_of(train.rating),
+            settings.features * np.dtype(compute_type(settings)).itemsize,
+            sum(leaf.size for leaf in jax.tree.leaves(self.trainer.state.params)),
+        )
+        speed = machine.bandwidth()
+        return {"bytes": size, "bytes_per_second": speed, "seconds": size / speed}
+
+    def profile(self, folder: str) -> None:
+        with jax.profiler.trace(folder):
+            self.advance(_PROFILED_STEPS)
+
+    def machine(self) -> dict[str, Any]:
+        return machine.describe()
+
+    def initial_weights(self) -> dict[str, NDArray[Any]]:
+        """The parameters by path, and under `vocabulary/` what their rows stand for."""
+        state = init_state(self.trainer.method, self.graph, self.task.settings.seed)
+        known, train = self.graph.vocabulary, self.task.train
+        vocabulary = {
+            "levels": known.scale.levels,
+            "user_rank": np.asarray(known.users.rank)[: len(train.users)],
+            "item_rank": np.asarray(known.items.rank)[: len(train.items)],
+        }
+        tree = flatten_dict({**state.params, "vocabulary": vocabulary}, sep="/")
+        return {name: np.array(value) for name, value in tree.items()}
+
+    def drawn_targets(self, steps: int) -> NDArray[np.int32]:
+        """The user and item of each target in the first steps, `[steps, 2, targets]`."""
+
+        @jax.jit
+        def draw(graph: Any, key: jax.Array, step: int) -> tuple[jax.Array, jax.Array]:
+            key = jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), step)
+            _, targets = sample_targets(jax.random.split(key)[0], graph, self.task.settings.one_in)
+            return targets.user_index, targets.item_index
+
+        return np.array([draw(self.graph, self.trainer.state.key, step) for step in range(steps)])
+
+
+def uncached(task: Task) -> Ours:
+    """`Ours` for a process of its own, where every program is really compiled."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    return Ours(task)

@@ -1,0 +1,48 @@
+"""The hardware and versions behind a result, and the device's measured memory bandwidth."""
+
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from graphrec_jax.bench.timing import seconds_of
+
+_PACKAGES = ("graphrec-jax", "jax", "jaxlib", "flax", "optax", "numpy")
+_CPU_STREAM_BYTES, _ACCELERATOR_STREAM_BYTES = 1 << 29, 1 << 31  # far larger than their caches
+
+
+def describe() -> dict[str, Any]:
+    device, processor = jax.devices()[0], _processor()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return {
+        "name": f"{processor}, {cores} cores" if device.platform == "cpu" else device.device_kind,
+        "platform": device.platform,
+        "processor": processor,
+        "cores": cores,
+        "system": platform.platform(),
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+    }
+
+
+def bandwidth() -> float:
+    """Bytes read plus bytes written in a second, at best, updating one large array in place."""
+    size = _CPU_STREAM_BYTES if jax.default_backend() == "cpu" else _ACCELERATOR_STREAM_BYTES
+    update = jax.jit(lambda x: x + 1, donate_argnums=0)
+    array = jnp.zeros(size // 4, jnp.float32)
+
+    def stream() -> None:
+        nonlocal array
+        array = update(array).block_until_ready()
+
+    return 2 * size / min(seconds_of(stream) for _ in range(8))
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    found = listing.exists() and re.search(r"model name\s*: (.*)", listing.read_text())
+    return found[1] if found else platform.machine()

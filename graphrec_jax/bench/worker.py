@@ -1,0 +1,43 @@
+"""A `Stopwatch` in a process of its own, so that its memory and its cold start are its own."""
+
+import multiprocessing
+import pkgutil
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from graphrec_jax.bench.task import Task
+from graphrec_jax.bench.timing import Stopwatch
+
+_stopwatch: Stopwatch
+
+
+class Worker(ProcessPoolExecutor):
+    """Use it in a `with` statement. Between calls its process is idle."""
+
+    def __init__(self) -> None:
+        super().__init__(1, multiprocessing.get_context("spawn"))
+
+    def start(self, contender: str, task: Task, **options: Any) -> None:
+        """Build and warm up `contender`, a `module:Class` that only the new process imports."""
+        self.submit(_start, contender, task, options).result()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the `Stopwatch` and wait for it."""
+        return self.submit(_call, method, arguments).result()
+
+    def run(self, function: str) -> Any:
+        """The result of `module:function`, so that the caller need not load a device's runtime."""
+        return self.submit(_run, function).result()
+
+
+def _run(function: str) -> Any:
+    return pkgutil.resolve_name(function)()
+
+
+def _start(contender: str, task: Task, options: dict[str, Any]) -> None:
+    global _stopwatch
+    _stopwatch = Stopwatch(pkgutil.resolve_name(contender), task, **options)
+
+
+def _call(method: str, arguments: tuple[Any, ...]) -> Any:
+    return getattr(_stopwatch, method)(*arguments)

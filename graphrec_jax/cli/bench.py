@@ -1,0 +1,162 @@
+"""Time training and inference on this machine, or merge results from several."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphrec_jax.bench.results import group_rows, read_rows, table, write_rows
+from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.reading import add_data_arguments, load_data
+from graphrec_jax.errors import InputError
+from graphrec_jax.settings import make_settings
+
+if TYPE_CHECKING:
+    from graphrec_jax.data.dataset import Dataset
+
+_DEFAULT_DATA = ("demo", "generated:500k")
+_PLOT_TYPES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "DATA may also be generated:RATINGS[:SEED], such as generated:10m. "
+        f"The default is {' and '.join(_DEFAULT_DATA)}, which need no download."
+    )
+    add_data_arguments(parser, "*")
+    parser.add_argument(
+        "--features", type=positive, nargs="+", default=[64], metavar="D", help="widths (64)"
+    )
+    parser.add_argument(
+        "--precision",
+        nargs="+",
+        choices=("f32", "bf16"),
+        default=["f32"],
+        help="the same on every device unless you choose (f32)",
+    )
+    add_timing_arguments(parser)
+    group = parser.add_argument_group("results")
+    group.add_argument("--out", metavar="FILE", help="add the rows to this JSON file")
+    group.add_argument(
+        "--merge",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="show these result files too; with no DATA, time nothing",
+    )
+    group.add_argument("--plot", metavar="FILE", help=f"draw a plot: {', '.join(_PLOT_TYPES)}")
+    group.add_argument(
+        "--profile",
+        nargs="?",
+        const="profile",
+        metavar="FOLDER",
+        help="write a JAX trace of three steps for each row (profile)",
+    )
+
+
+def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("timing")
+    for option, default, purpose in (
+        ("--rounds", 5, "timed rounds of steps"),
+        ("--one-in", 4, "one in N ratings is a target in each step"),
+        ("--evaluate-every", 3, "steps between validations"),
+        ("--max-steps", 60, "the most steps to train for"),
+    ):
+        text = f"{purpose} (%(default)s)"
+        group.add_argument(option, type=positive, default=default, metavar="N", help=text)
+    group.add_argument(
+        "--round-seconds",
+        type=_seconds,
+        default=1.0,
+        metavar="S",
+        help="a round is about this long, and at least one step (1)",
+    )
+    group.add_argument("--seed", type=int, default=0, help="seeds the split, weights and targets")
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_outputs(args)
+    saved = read_rows(args.out) if args.out and os.path.isfile(args.out) else []
+    rows = _distinct([row for path in args.merge for row in read_rows(path)])
+    for row in _measure(args, args.data or (() if args.merge else _DEFAULT_DATA)):
+        rows.append(row)
+        if args.out:  # after each row, so that an interrupted sweep keeps what it has
+            write_rows(args.out, _distinct(saved + rows))
+    if not rows:
+        raise InputError("the result files have no rows")
+    if args.out:
+        write_rows(args.out, _distinct(saved + rows))
+
+    groups = group_rows(rows)
+    if args.json:
+        print_json({"rows": rows})
+    else:
+        for group in groups:
+            header, *lines = table(group)
+            print(group.title, flush=True)
+            print_table(header, lines)
+            print()
+    if args.plot:
+        from graphrec_jax.bench.plot import plot
+
+        plot(groups, args.plot)
+
+
+def load_named(args: argparse.Namespace, name: str) -> Dataset:
+    from graphrec_jax.bench.task import GENERATED, generated
+
+    return generated(name) if name.lower().startswith(GENERATED) else load_data(args, name)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not 0 <= float(text) <= 3600:
+        raise argparse.ArgumentTypeError(f"give 0 to 3600 seconds, not {text!r}")
+    return float(text)
+
+
+def _measure(args: argparse.Namespace, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    from graphrec_jax.bench.measure import measure
+    from graphrec_jax.bench.task import make_task
+
+    pinned = {key: getattr(args, key) for key in ("one_in", "evaluate_every", "max_steps", "seed")}
+    sweep = [
+        make_settings(features=features, precision=precision, **pinned)
+        for features, precision in product(args.features, args.precision)
+    ]
+    # Read everything first, so that a mistyped name does not end a long run.
+    tasks = [(name, make_task(load_named(args, name), sweep[0])) for name in names]
+    for (name, task), settings in product(tasks, sweep):
+        note(f"Timing {name} at d = {settings.features} in {settings.precision}")
+        label = f"{Path(name).name.replace(':', '-')}-{settings.features}-{settings.precision}"
+        trace = args.profile and os.path.join(args.profile, label)
+        yield measure(
+            name, replace(task, settings=settings), args.rounds, args.round_seconds, trace
+        )
+
+
+def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row for place, row in enumerate(rows) if row not in rows[:place]]
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    if args.plot and Path(args.plot).suffix.lower() not in _PLOT_TYPES:
+        raise InputError(f"the plot's name must end in {', '.join(_PLOT_TYPES)}: {args.plot}")
+    for path in map(Path, filter(None, (args.out, args.plot))):
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"cannot write {path}: give a file in a folder that you can write to")
+    if args.profile:
+        try:
+            os.makedirs(args.profile, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write to {args.profile}: {error.strerror}") from error

@@ -1,0 +1,97 @@
+"""Given the same weights, the PyTorch peers compute our function and take our steps."""
+
+from dataclasses import replace
+from itertools import islice
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from graphrec_jax.bench.contender import Ours
+from graphrec_jax.bench.task import make_task
+from graphrec_jax.data.synthetic import generate
+from graphrec_jax.settings import make_settings
+from graphrec_jax.training.predict import Predictor
+
+torch = pytest.importorskip("torch")
+
+from benchmarks.peers.mini_batch import BATCH, MiniBatch  # noqa: E402
+from benchmarks.peers.whole_graph import WholeGraph  # noqa: E402
+
+STEPS = 7  # past the warm-up
+PEERS = [(per_pair, kernel) for per_pair in (False, True) for kernel in ("scatter", "bags")]
+
+
+def started(links, **chosen):
+    data = generate(users=60, items=150, ratings=901, links=links, seed=1)
+    ours = Ours(make_task(data, make_settings(features=8, precision="f32", **chosen)))
+    ours.restart(1)
+    return ours
+
+
+def shaken(ours):
+    """Weights with no zero bias or tiny head to hide a mistake, and our validation terms."""
+    rng, weights = np.random.default_rng(0), ours.initial_weights()
+    params = {
+        name: np.asarray(value + rng.normal(0, 0.2, value.shape), np.float32)
+        for name, value in weights.items()
+        if not name.startswith("vocabulary/")
+    }
+    predictor = Predictor(ours.net, {"params": unflatten_dict(params, sep="/")}, ours.graph)
+    return weights | params, predictor.terms(ours.task.valid.user_index, ours.task.valid.item_index)
+
+
+@pytest.fixture(scope="module", params=[200, 0], ids=["links", "no links"])
+def ours(request):
+    return started(request.param)
+
+
+@pytest.mark.parametrize(("per_pair", "kernel"), PEERS)
+def test_whole_graph_peers_predict_what_we_do(ours, per_pair, kernel):
+    weights, expected = shaken(ours)
+    peer = WholeGraph(ours.task, weights, per_pair=per_pair, kernel=kernel)
+    peer.restart(1)
+    np.testing.assert_allclose(torch.stack(peer.valid_terms()), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("per_pair", "kernel"), PEERS)
+def test_whole_graph_peers_train_as_we_do(ours, per_pair, kernel):
+    peer = WholeGraph(ours.task, ours.initial_weights(), per_pair=per_pair, kernel=kernel)
+    peer.replay(ours.drawn_targets(STEPS))
+    curves = []
+    for contender in (ours, peer):
+        contender.restart(1)
+        curves.append(list(islice(contender.evaluations(), STEPS)))
+    assert peer.targets_per_step == ours.targets_per_step
+    np.testing.assert_allclose(*curves, atol=2e-4)
+    for name, value in flatten_dict(jax.device_get(ours.trainer.state.average), sep="/").items():
+        # Adam magnifies the rounding of a gradient that is nearly zero, so a few entries differ.
+        assert np.median(abs(peer.average[name].numpy() - value)) < 1e-4, name
+
+
+@pytest.mark.parametrize(("per_pair", "kernel"), PEERS)
+def test_whole_graph_peers_draw_targets_and_step_in_bf16(ours, per_pair, kernel):
+    losses = []
+    for precision in ("f32", "bf16"):
+        task = replace(ours.task, settings=replace(ours.task.settings, precision=precision))
+        peer = WholeGraph(task, ours.initial_weights(), per_pair=per_pair, kernel=kernel)
+        peer.restart(1)
+        losses.append([float(peer.step()) for _ in range(3)])
+    assert losses[0] != losses[1]
+    np.testing.assert_allclose(*losses, rtol=0.02)
+
+
+@pytest.mark.parametrize("links", [200, 0])
+def test_mini_batch_peer_computes_the_papers_model(links):
+    ours = started(links, preset="paper", dropout=0.0)
+    weights, expected = shaken(ours)
+    peer, valid = MiniBatch(ours.task, weights), ours.task.valid
+    peer.restart(1)
+    user, item = (torch.tensor(index).long() for index in (valid.user_index, valid.item_index))
+    np.testing.assert_allclose(peer.predict(user, item).detach(), expected[0], atol=1e-4)
+
+    first = np.mean([float(peer.step()) for _ in range(5)])
+    peer.advance(20)
+    assert np.mean([float(peer.step()) for _ in range(5)]) < first
+    assert {len(batch) for batch in peer.batches} <= {BATCH}
