@@ -41,8 +41,6 @@ class Factorisation(Offsets):
             {"encoding": q, "offset": item_offset},
         )
 
-    def terms(
-        self, user: Encodings, item: Encodings, train: bool = False
-    ) -> tuple[jax.Array, jax.Array]:
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
         product = (user["encoding"] * item["encoding"]).sum(-1)
         return user["offset"] + item["offset"], user["unit"] * product

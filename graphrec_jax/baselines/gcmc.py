@@ -103,9 +103,7 @@ class GCMC(RatingModel):
         user_side = {"encoding": u, "projected": projected.reshape(-1, _BASES, d)}
         return user_side | shared, {"encoding": v}
 
-    def terms(
-        self, user: Encodings, item: Encodings, train: bool = False
-    ) -> tuple[jax.Array, jax.Array]:
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
         return (nn.softmax(_logits(user, item)) * user["levels"]).sum(-1), jnp.zeros(())
 
     def mean_loss(self, graph: Graph, targets: Ratings, loss: Loss) -> jax.Array:

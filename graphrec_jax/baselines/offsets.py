@@ -46,9 +46,7 @@ class Offsets(RatingModel):
         user, item = self.offsets(graph)
         return {"encoding": user[:, None]}, {"encoding": item[:, None]}
 
-    def terms(
-        self, user: Encodings, item: Encodings, train: bool = False
-    ) -> tuple[jax.Array, jax.Array]:
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
         return user["encoding"][..., 0] + item["encoding"][..., 0], jnp.zeros(())
 
     @nn.nowrap
@@ -66,7 +64,7 @@ class Offsets(RatingModel):
         item = frozen_rows(self, "item_bias", graph.vocabulary.items)
 
         def solve(edges: Segments, theirs: jax.Array, penalty: jax.Array) -> jax.Array:
-            residual = take(graph.ratings.rating, edges.edge) - mean - take(theirs, edges.neighbour)
+            residual = edges.rating - mean - take(theirs, edges.neighbour)
             return total(edges, residual) / (total(edges, 1.0) + penalty)
 
         by_user = solve(graph.rated, item, penalties[0])

@@ -1,11 +1,12 @@
 """Attention over neighbour sets: the one aggregation that every relation uses."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.blocks import Score, add_at, edge_scores, take, weighted_sum
+from graphrec_jax.graph.blocks import add_at, map_rows, take, weighted_sum
 from graphrec_jax.graph.segments import Segments
 
 
@@ -16,7 +17,9 @@ class Scorer(NamedTuple):
     node. `score` runs for each edge.
     """
 
-    score: Score
+    score: Callable[
+        [jax.Array, jax.Array], jax.Array
+    ]  # [tiles, width, k], [tiles, 1, k] -> [tiles, width]
     keys: jax.Array  # [sources, k]
     queries: jax.Array  # [owners, k]
 
@@ -37,7 +40,10 @@ def aggregate(
     With no `scorer` it is their mean. With a `null_score`, each set gains a neighbour that has
     this score and sends zero, so a small set's output shrinks towards zero.
     """
-    scores = jnp.zeros(segments.mask.shape) if scorer is None else edge_scores(segments, *scorer)
+    scores = jnp.zeros((), jnp.float32)
+    if scorer is not None:
+        ends = segments.source, segments.owner[..., None]
+        scores = map_rows(scorer.score, (scorer.keys, scorer.queries), ends)
     weights = softmax(segments, scores, null_score)
     return Aggregation(weighted_sum(segments, weights, messages), weights)
 

@@ -1,7 +1,8 @@
-"""The two operations that touch a vector for each edge, walked block by block.
+"""The operations that touch a vector for each edge or target, walked block by block.
 
-Neither holds an `[edges, d]` array. Their gradients gather each block again and add into one
-accumulator, where automatic differentiation would keep every block's rows.
+None holds an `[edges, d]` array. Their gradients gather each block again and add into one
+accumulator, where automatic differentiation would keep every block's rows. On a mesh, each
+device walks its own blocks.
 """
 
 from collections.abc import Callable
@@ -11,112 +12,144 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from graphrec_jax.graph.mesh import SPLIT, WHOLE, lay_out, mesh_of, on_each_device, split_if_long
 from graphrec_jax.graph.segments import Segments
 
-# (keys [tiles, width, k], queries [tiles, 1, k]) -> scores [tiles, width]
-Score = Callable[[jax.Array, jax.Array], jax.Array]
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`table[index]` for indices that are known to be in bounds."""
-    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    mesh = mesh_of((table, index))
+    table = lay_out(split_if_long(table, mesh), mesh, WHOLE)
+    return lay_out(_take(table, lay_out(index, mesh, SPLIT)), mesh, SPLIT)
 
 
 def add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:
     """`table` with `rows` added at indices that are known to be in bounds."""
-    return table.at[index].add(
-        rows.astype(table.dtype), mode="promise_in_bounds", wrap_negative_indices=False
-    )
+    mesh = mesh_of((index, rows))
+    table = _add_at(lay_out(table, mesh, WHOLE), index, rows)
+    return split_if_long(lay_out(table, mesh, WHOLE), mesh)
 
 
-def edge_scores(segments: Segments, score: Score, keys: jax.Array, queries: jax.Array) -> jax.Array:
-    """`score(keys[source], queries[owner])` in each slot, float32 `[blocks, tiles, width]`.
+def map_rows(
+    function: Callable[..., jax.Array], tables: tuple[Any, ...], indices: tuple[jax.Array, ...]
+) -> jax.Array:
+    """`function(tables[0][indices[0]], tables[1][indices[1]], ...)`, one block at a time.
 
-    `score` may close over parameters, and gradients reach them.
+    A table is an array or a pytree of arrays, an index is `[blocks, ...]`, and so is the float32
+    result. `function` may close over parameters, and gradients reach them.
     """
-    block = _gather(keys, queries, segments.source[0], segments.owner[0])
-    closed, parameters = jax.closure_convert(lambda k, q: score(k, q).astype(jnp.float32), *block)
-    return _scores(closed, segments.source, segments.owner, keys, queries, parameters)
+    block = jax.tree.map(
+        lambda rows: jnp.zeros(rows.shape, rows.dtype),
+        jax.eval_shape(lambda: _gather(tables, tuple(index[0] for index in indices))),
+    )
+    closed, parameters = jax.closure_convert(lambda rows: function(*rows).astype("float32"), block)
+    return _map(closed, indices, (tables, parameters))
 
 
 def weighted_sum(segments: Segments, weights: jax.Array, values: jax.Array) -> jax.Array:
     """`Σ weights · values[source]` over each owner's unmasked slots, float32 `[owners, d]`."""
     weights = jnp.where(segments.mask, weights, 0).astype(jnp.float32)
-    return _sum(segments.owners, segments.source, segments.owner, weights, values)
+    return _sum(segments.owners, (segments.source, segments.owner, weights), values)
 
 
-def _gather(
-    keys: jax.Array, queries: jax.Array, source: jax.Array, owner: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    return take(keys, source), take(queries, owner)[:, None]
+def _take(table: jax.Array, index: jax.Array) -> jax.Array:
+    return jnp.asarray(table).at[index].get(**_IN_BOUNDS)
+
+
+def _add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:
+    return table.at[index].add(rows.astype(table.dtype), **_IN_BOUNDS)
+
+
+def _gather(tables: tuple[Any, ...], indices: tuple[jax.Array, ...]) -> tuple[Any, ...]:
+    return tuple(
+        jax.tree.map(partial(_take, index=index), table)
+        for table, index in zip(tables, indices, strict=True)
+    )
 
 
 def _zeros(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, jnp.float32), tree)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _scores(
-    score: Callable[..., jax.Array],
-    source: jax.Array,
-    owner: jax.Array,
-    keys: jax.Array,
-    queries: jax.Array,
-    parameters: list[jax.Array],
-) -> jax.Array:
-    return jax.lax.map(
-        lambda block: score(*_gather(keys, queries, *block), *parameters), (source, owner)
-    )
-
-
-def _scores_backward(score: Callable[..., jax.Array], saved: Any, cotangent: jax.Array) -> Any:
-    source, owner, *inputs = saved
-    keys, queries, parameters = inputs
-
-    def add_block(totals: Any, block: Any) -> tuple[Any, None]:
-        source, owner, cotangent = block
-        _, pull_back = jax.vjp(score, *_gather(keys, queries, source, owner), *parameters)
-        by_key, by_query, *by_parameter = pull_back(cotangent)
-        return [
-            add_at(totals[0], source, by_key),
-            add_at(totals[1], owner, by_query[:, 0]),
-            jax.tree.map(jnp.add, totals[2], by_parameter),
-        ], None
-
-    totals, _ = jax.lax.scan(add_block, _zeros(inputs), (source, owner, cotangent))
-    return None, None, *jax.tree.map(lambda total, x: total.astype(x.dtype), totals, inputs)
-
-
-_scores.defvjp(lambda score, *inputs: (_scores(score, *inputs), inputs), _scores_backward)
+def _in_types_of(inputs: Any, totals: Any) -> Any:
+    return jax.tree.map(lambda x, total: total.astype(x.dtype), inputs, totals)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _sum(
-    owners: int, source: jax.Array, owner: jax.Array, weights: jax.Array, values: jax.Array
-) -> jax.Array:
-    def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, None]:
-        source, owner, weights = block
-        # Written out column by column, this fuses into one loop that stores no gathered row.
-        tiles = sum(
-            weights[:, j, None] * take(values, source[:, j]) for j in range(source.shape[1])
-        )
-        return add_at(total, owner, jnp.asarray(tiles)), None
+def _map(function: Callable[..., jax.Array], indices: Any, inputs: Any) -> jax.Array:
+    def walk(indices: Any, inputs: Any) -> tuple[jax.Array, None]:
+        tables, parameters = inputs
+        return jax.lax.map(lambda at: function(_gather(tables, at), *parameters), indices), None
 
-    total = jnp.zeros((owners, values.shape[1]), jnp.float32)
-    return jax.lax.scan(add_block, total, (source, owner, weights))[0]
+    return on_each_device(walk, indices, inputs)[0]
+
+
+def _map_backward(function: Callable[..., jax.Array], saved: Any, cotangent: jax.Array) -> Any:
+    indices, inputs = saved
+
+    def walk(blocks: Any, inputs: Any) -> tuple[None, Any]:
+        tables, parameters = inputs
+
+        def add_block(totals: Any, block: Any) -> tuple[Any, None]:
+            at, cotangent = block
+            by_rows, *by_parameter = jax.vjp(function, _gather(tables, at), *parameters)[1](
+                cotangent
+            )
+            by_table = tuple(
+                jax.tree.map(lambda total, x, index=index: _add_at(total, index, x), total, rows)
+                for total, index, rows in zip(totals[0], at, by_rows, strict=True)
+            )
+            return (by_table, jax.tree.map(jnp.add, totals[1], by_parameter)), None
+
+        return None, jax.lax.scan(add_block, _zeros(inputs), blocks)[0]
+
+    return None, _in_types_of(inputs, on_each_device(walk, (indices, cotangent), inputs)[1])
+
+
+_map.defvjp(lambda function, *inputs: (_map(function, *inputs), inputs), _map_backward)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sum(owners: int, blocks: Any, values: jax.Array) -> jax.Array:
+    def walk(blocks: Any, values: jax.Array) -> tuple[None, jax.Array]:
+        def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, None]:
+            source, owner, weights = block
+            # Written out column by column, this fuses into one loop that stores no gathered row.
+            columns = (
+                weights[:, j, None] * _take(values, source[:, j]) for j in range(source.shape[1])
+            )
+            return _add_at(total, owner, jnp.asarray(sum(columns))), None
+
+        return None, jax.lax.scan(
+            add_block, jnp.zeros((owners, values.shape[1]), "float32"), blocks
+        )[0]
+
+    return on_each_device(walk, blocks, values)[1]
 
 
 def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
-    source, owner, weights, values = saved
+    blocks, values = saved
 
-    def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, jax.Array]:
-        source, owner, weights = block
-        rows, pulled = _gather(values, cotangent, source, owner)
-        by_weight = (rows * pulled).sum(-1)
-        return add_at(total, source, weights[..., None] * pulled), by_weight
+    def walk(blocks: Any, tables: Any) -> tuple[jax.Array, jax.Array]:
+        values, cotangent = tables
 
-    by_value, by_weight = jax.lax.scan(add_block, _zeros(values), (source, owner, weights))
-    return None, None, by_weight, by_value.astype(values.dtype)
+        def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, jax.Array]:
+            source, owner, weights = block
+            pulled = _take(cotangent, owner)[:, None]
+            by_weight = row_sums(_take(values, source) * pulled)
+            return _add_at(total, source, weights[..., None] * pulled), by_weight
+
+        return jax.lax.scan(add_block, _zeros(values), blocks)[::-1]
+
+    by_weight, by_value = on_each_device(walk, blocks, (values, cotangent))
+    return (None, None, by_weight), _in_types_of(values, by_value)
 
 
 _sum.defvjp(lambda owners, *inputs: (_sum(owners, *inputs), inputs), _sum_backward)
+
+
+def row_sums(rows: jax.Array) -> jax.Array:
+    """`rows.sum(-1)`. As a product, a CPU fuses it with the work that makes the rows."""
+    return jnp.matmul(rows, jnp.ones(rows.shape[-1]), precision="highest")

@@ -4,19 +4,17 @@ from functools import partial
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
 
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.graph import Graph, Opinions, Ratings
+from graphrec_jax.graph.mesh import WHOLE, device_count, put
 from graphrec_jax.graph.scale import find_scale
-from graphrec_jax.graph.segments import Segments, build_segments, round_up
+from graphrec_jax.graph.segments import Segments, build_segments, next_multiple, round_up
 from graphrec_jax.graph.vocabulary import Vocabulary, make_roster
-
-# A CPU wants a block's rows to stay in its cache; an accelerator wants few kernel launches.
-_CPU_BLOCK_SLOTS = 1 << 13
-_ACCELERATOR_BLOCK_SLOTS = 1 << 21
 
 
 def build_graph(
@@ -25,6 +23,7 @@ def build_graph(
     vocabulary: Vocabulary | None = None,
     width: int | None = None,
     block_slots: int | None = None,
+    mesh: Mesh | None = None,
 ) -> Graph:
     """Lay out the ratings and links of `data`. The order of its rows changes nothing.
 
@@ -35,14 +34,13 @@ def build_graph(
         width: neighbours in a tile. By default each relation's degrees choose it.
         block_slots: edges in a block, which bounds the aggregation's memory. By default the
             platform chooses it. Neither this nor `width` changes a result.
+        mesh: the devices to divide the graph among, from `device_mesh`. By default, one.
     """
     if len(data) == 0:
         raise InputError("there are no ratings to build a graph from")
-    if block_slots is None:
-        on_cpu = jax.default_backend() == "cpu"
-        block_slots = _CPU_BLOCK_SLOTS if on_cpu else _ACCELERATOR_BLOCK_SLOTS
-    lay_out = partial(build_segments, width=width, block_slots=block_slots)
-    user_rows, item_rows = round_up(len(data.users) + 1), round_up(len(data.items) + 1)
+    lay_out = partial(build_segments, width=width, block_slots=block_slots, mesh=mesh)
+    devices = device_count(mesh)
+    user_rows, item_rows = (round_up(len(ids) + 1, devices) for ids in (data.users, data.items))
 
     by_user = _by_row(data.user_index, data.item_index, data.rating, (user_rows, item_rows))
     user_degree = np.diff(by_user.indptr)
@@ -59,26 +57,28 @@ def build_graph(
         users, items = vocabulary.users.with_rows(user_rows), vocabulary.items.with_rows(item_rows)
 
     level, levels = scale.level_of(rating), len(scale.levels)
-    item_opinions, item_source = _opinions(item, level, item_rows, levels)
-    user_opinions, user_source = _opinions(user, level, user_rows, levels)
+    item_opinions, item_source = _opinions(item, level, item_rows, levels, mesh)
+    user_opinions, user_source = _opinions(user, level, user_rows, levels, mesh)
 
     def plain(owner: Indices, neighbour: Indices, shape: tuple[int, int]) -> Segments | None:
         if len(owner) == 0:
             return None
         edges = _by_row(owner, neighbour, np.ones(len(owner), np.float32), shape)
-        number = np.arange(edges.nnz, dtype=np.int32)
-        return lay_out(np.diff(edges.indptr), edges.indices, edges.indices, number)
+        return lay_out(np.diff(edges.indptr), edges.indices)
 
+    order, padding = by_item.data, (0, next_multiple(len(data), devices) - len(data))
+    columns = user, item.astype(np.int32, copy=False), rating
     return Graph(
-        rated=lay_out(user_degree, item, item_source, edge),
-        raters=lay_out(item_degree, by_item.indices, user_source[by_item.data], by_item.data),
+        rated=lay_out(user_degree, item, item_source, rating, edge),
+        raters=lay_out(item_degree, by_item.indices, user_source[order], rating[order], order),
         trusted=plain(data.truster, data.trustee, (user_rows, user_rows)),
         described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,
-        ratings=Ratings(*jax.device_put((user, item.astype(np.int32, copy=False), rating))),
-        vocabulary=Vocabulary(scale, users, items),
+        padded_ratings=Ratings(*(put(np.pad(column, padding), mesh) for column in columns)),
+        vocabulary=jax.tree.map(lambda x: put(x, mesh, WHOLE), Vocabulary(scale, users, items)),
         factors=len(data.factors),
+        size=len(data),
     )
 
 
@@ -95,13 +95,13 @@ def _by_row(
 
 
 def _opinions(
-    node: Indices, level: Indices, nodes: int, levels: int
+    node: Indices, level: Indices, nodes: int, levels: int, mesh: Mesh | None
 ) -> tuple[Opinions, NDArray[np.int32]]:
     """The distinct (node, level) pairs, padded, and the pair of each edge, `[edges]`."""
     key = node.astype(np.int64) * levels + level
     occurs = np.zeros(nodes * levels, bool)
     occurs[key] = True
     pairs = np.flatnonzero(occurs)
-    pairs = np.pad(pairs, (0, round_up(len(pairs)) - len(pairs)), mode="edge")
-    opinions = Opinions(*(jax.device_put(x.astype(np.int32)) for x in np.divmod(pairs, levels)))
+    pairs = np.pad(pairs, (0, round_up(len(pairs), device_count(mesh)) - len(pairs)), mode="edge")
+    opinions = Opinions(*(put(x.astype(np.int32), mesh) for x in np.divmod(pairs, levels)))
     return opinions, (np.cumsum(occurs, dtype=np.int32) - 1)[key]

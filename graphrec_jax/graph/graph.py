@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from graphrec_jax.graph.blocks import take
+from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import Vocabulary
 
@@ -36,36 +38,47 @@ class Graph(struct.PyTreeNode):
     described: Segments | None  # each item's factors; None with no factors
     item_opinions: Opinions
     user_opinions: Opinions
-    ratings: Ratings  # in the order of the segments' `edge` numbers
+    padded_ratings: Ratings  # `ratings`, padded so that devices get equal shares
     vocabulary: Vocabulary
     factors: int = struct.field(pytree_node=False)  # distinct item factors
+    size: int = struct.field(pytree_node=False)  # the number of ratings
+
+    @property
+    def ratings(self) -> Ratings:
+        """All ratings, masked or not, by user and then item. The segments' `edge` numbers them."""
+        return jax.tree.map(lambda column: column[: self.size], self.padded_ratings)
 
 
 def hide(graph: Graph, hidden: jax.Array) -> Graph:
     """Mask ratings in both directions. `hidden` is bool `[ratings]`, as in `graph.ratings`."""
 
     def without(segments: Segments) -> Segments:
-        return segments.replace(mask=segments.mask & ~hidden[segments.edge])
+        return segments.replace(mask=segments.mask & ~take(hidden, segments.edge))
 
     return graph.replace(rated=without(graph.rated), raters=without(graph.raters))
 
 
 def target_count(graph: Graph, one_in: int) -> int:
     """How many ratings `sample_targets` draws."""
-    return max(1, len(graph.ratings.rating) // one_in)
+    return max(1, graph.size // one_in)
 
 
 def sample_targets(key: jax.Array, graph: Graph, one_in: int = 4) -> tuple[Graph, Ratings]:
     """Draw one in `one_in` ratings as targets. Return the graph without them, and the targets.
 
     A rating that stays in the graph can be read off its own edge, which no held-out rating can.
-    Ratings are dealt into as many groups as there are targets and each group gives one, so
-    shapes are static, nothing is sorted, and every target is a real rating.
+    Each run of `one_in` ratings gives one target, and the last run takes the remainder. So shapes
+    are static, nothing is sorted, and every target is a real rating.
     """
-    total, count = len(graph.ratings.rating), target_count(graph, one_in)
-    group = jnp.arange(count)
-    size = (total - 1 - group) // count + 1
-    drawn = jax.random.randint(key, (count,), 0, size)
-    hidden = (jnp.arange(-(-total // count))[:, None] == drawn).ravel()[:total]
-    edge = drawn * count + group
-    return hide(graph, hidden), jax.tree.map(lambda column: column[edge], graph.ratings)
+    count, run = target_count(graph, one_in), min(one_in, graph.size)
+    rest = graph.size - count * run
+    lengths = run + jnp.where(jnp.arange(count) == count - 1, rest, 0)
+    drawn = lay_out(jax.random.randint(key, (count,), 0, lengths), mesh_of(graph), SPLIT)
+    in_runs, in_rest = drawn[:, None] == jnp.arange(run), drawn[-1] == run + jnp.arange(rest)
+
+    def pick(column: jax.Array) -> jax.Array:
+        picked = jnp.where(in_runs, column[: count * run].reshape(count, run), 0).sum(1)
+        return jnp.where(drawn < run, picked, jnp.where(in_rest, column[count * run :], 0).sum())
+
+    hidden = jnp.concatenate([in_runs.ravel(), in_rest])
+    return hide(graph, hidden), jax.tree.map(pick, graph.ratings)

@@ -25,8 +25,8 @@ class Roster(struct.PyTreeNode):
 
     def with_rows(self, rows: int) -> "Roster":
         """The same roster for a graph with more nodes. The new ones have no embedding."""
-        grow = (0, rows - len(self.degree))
-        degree, rank = (jax.device_put(np.pad(x, grow)) for x in (self.degree, self.rank))
+        grow = (0, max(0, rows - len(self.degree)))
+        degree, rank = (jax.device_put(np.pad(x, grow)[:rows]) for x in (self.degree, self.rank))
         return Roster(degree, rank, self.rated, self.frequent)
 
 

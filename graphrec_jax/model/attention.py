@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.aggregate import Aggregation, Scorer, aggregate
+from graphrec_jax.graph.aggregate import Scorer, aggregate
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.model.layers import Linear
 
@@ -47,9 +47,7 @@ class Aggregator(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(
-        self, neighbours: Segments, messages: jax.Array, queries: jax.Array
-    ) -> Aggregation:
+    def __call__(self, neighbours: Segments, messages: jax.Array, queries: jax.Array) -> jax.Array:
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
         scorer = null_score = None
         if self.attention is not None:
@@ -58,5 +56,4 @@ class Aggregator(nn.Module):
             null_score = self.param("null_score", nn.initializers.ones, ())
         summed, weights = aggregate(neighbours, messages.astype(self.dtype), scorer, null_score)
         self.sow("intermediates", "weights", weights)
-        output = nn.relu(Linear(self.features, self.dtype, name="output")(summed))
-        return Aggregation(output, weights)
+        return nn.relu(Linear(self.features, self.dtype, name="output")(summed))

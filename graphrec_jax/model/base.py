@@ -1,6 +1,7 @@
 """What every trainable model shares: encode each node once, then score pairs of encodings."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -8,7 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.graph.blocks import map_rows, take
 from graphrec_jax.graph.graph import Graph, Ratings
+from graphrec_jax.graph.mesh import device_count, mesh_of
+from graphrec_jax.graph.segments import block_shape
 
 # Named arrays with a row for each node. "encoding" is the one to show to a user.
 Encodings = dict[str, jax.Array]
@@ -25,9 +29,7 @@ class RatingModel(nn.Module):
         """The encodings of all users and all items."""
         raise NotImplementedError
 
-    def terms(
-        self, user: Encodings, item: Encodings, train: bool = False
-    ) -> tuple[jax.Array, jax.Array]:
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
         """A base rating and an interaction, float32, from encodings whose rows broadcast."""
         raise NotImplementedError
 
@@ -41,9 +43,9 @@ class RatingModel(nn.Module):
         fitted = self(graph, targets.user_index, targets.item_index, train=True, clip=False)
         return loss(fitted, targets.rating).mean()
 
-    def decode(self, user: Encodings, item: Encodings, train: bool = False) -> jax.Array:
+    def decode(self, user: Encodings, item: Encodings) -> jax.Array:
         """The rating, `base + gain · interaction`, not yet kept inside the scale."""
-        base, interaction = self.terms(user, item, train)
+        base, interaction = self.terms(user, item)
         return base + gain_of(self.variables) * interaction
 
     def __call__(
@@ -60,7 +62,12 @@ class RatingModel(nn.Module):
         `train` turns dropout on. `clip=False` keeps the gradient of a prediction off the scale.
         """
         users, items = self.encode(graph, train)
-        rating = self.decode(rows(users, user_index), rows(items, item_index), train)
+        if self.is_initializing():
+            rating = self.decode(rows(users, user_index), rows(items, item_index))
+        else:
+            net, variables = self.unbind()
+            decode: Any = partial(net.apply, variables, method="decode")
+            rating = map_pairs(decode, users, items, user_index, item_index)
         scale = graph.vocabulary.scale
         return jnp.clip(rating, scale.low, scale.high) if clip else rating
 
@@ -77,5 +84,27 @@ def gain_of(variables: Mapping[str, Any]) -> Any:
 
 def rows(encodings: Encodings, index: jax.Array) -> Encodings:
     """Some nodes' encodings. An index out of range gets the last row, that of an unknown id."""
-    index = jnp.where(index < 0, jnp.iinfo(jnp.int32).max, jnp.asarray(index, jnp.int32))
-    return {name: jnp.take(array, index, axis=0, mode="clip") for name, array in encodings.items()}
+    index = _in_range(encodings, index)
+    return {name: take(array, index) for name, array in encodings.items()}
+
+
+def map_pairs(
+    function: Callable[[Encodings, Encodings], jax.Array],
+    users: Encodings,
+    items: Encodings,
+    user_index: jax.Array,
+    item_index: jax.Array,
+) -> jax.Array:
+    """`function` of each pair's encodings, holding those of one block of pairs at a time."""
+    pairs = jnp.broadcast_arrays(_in_range(users, user_index), _in_range(items, item_index))
+    count = pairs[0].size
+    blocks, size = block_shape(count, 2, device_count(mesh_of(users)))
+    indices = (jnp.pad(x.ravel(), (0, blocks * size - count)).reshape(blocks, size) for x in pairs)
+    return (
+        map_rows(function, (users, items), tuple(indices)).ravel()[:count].reshape(pairs[0].shape)
+    )
+
+
+def _in_range(encodings: Encodings, index: jax.Array) -> jax.Array:
+    index, last = jnp.asarray(index, jnp.int32), len(next(iter(encodings.values()))) - 1
+    return jnp.where((index < 0) | (index > last), last, index)

@@ -39,7 +39,7 @@ class RidgeBiases(nn.Module):
     @nn.compact
     def __call__(self, graph: Graph) -> Evidence:
         rated, raters = graph.rated, graph.raters
-        by_user, by_item = (take(graph.ratings.rating, side.edge) for side in (rated, raters))
+        by_user, by_item = rated.rating, raters.rating
         user_count, item_count = total(rated, 1.0), total(raters, 1.0)
         count = jnp.maximum(user_count.sum(), 1)
         mean = total(rated, by_user).sum() / count

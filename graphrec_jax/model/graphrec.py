@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import aggregate
-from graphrec_jax.graph.blocks import take, weighted_sum
+from graphrec_jax.graph.blocks import row_sums, take
 from graphrec_jax.graph.graph import Graph, Opinions
 from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
 from graphrec_jax.model.base import Encodings, RatingModel
@@ -37,12 +37,11 @@ class Head(nn.Module):
 
     features: int
     outputs: int
-    dropout: float
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, from_user: jax.Array, from_item: jax.Array, train: bool) -> jax.Array:
-        hidden = nn.Dropout(self.dropout, deterministic=not train)(nn.relu(from_user + from_item))
+    def __call__(self, from_user: jax.Array, from_item: jax.Array) -> jax.Array:
+        hidden = nn.relu(from_user + from_item)
         hidden = nn.relu(Linear(self.features, self.dtype, name="hidden")(hidden))
         return Linear(self.outputs, kernel_init=nn.initializers.normal(0.01), name="w")(hidden)
 
@@ -65,7 +64,7 @@ class GraphRec(RatingModel):
         social: whether to read the links, if the graph has any.
         item_factors: whether to read the items' factors, if the graph has any.
         attention: the module class that scores edges; see `Attention`.
-        dropout: the rate on messages, encodings and the head, when called with `train=True`.
+        dropout: the rate on messages and encodings, when called with `train=True`.
         dtype: the type of matrix products and gathered rows. Weights and sums are float32.
     """
 
@@ -83,7 +82,7 @@ class GraphRec(RatingModel):
     dtype: Any = jnp.float32
 
     def setup(self) -> None:
-        self.head = Head(self.features, 1 if self.paper else 2, self.dropout, self.dtype)
+        self.head = Head(self.features, 1 if self.paper else 2, self.dtype)
 
     @nn.compact
     def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
@@ -115,14 +114,14 @@ class GraphRec(RatingModel):
             e = self.param("e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d))
 
         x = drop(OpinionMessage(d, self.dtype, name="x")(q, e, graph.item_opinions))
-        h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p).output, p)
+        h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p), p)
 
         f = drop(OpinionMessage(d, self.dtype, name="f")(p, e, graph.user_opinions))
-        z = skip(aggregator("mu", self.user_attention)(graph.raters, f, q).output, q)
+        z = skip(aggregator("mu", self.user_attention)(graph.raters, f, q), q)
 
-        h, beta = h_item, None
+        h = h_item
         if self.social and graph.trusted is not None:
-            h_social, beta = aggregator("beta", self.social_attention)(graph.trusted, h_item, p)
+            h_social = aggregator("beta", self.social_attention)(graph.trusted, h_item, p)
             h = jnp.concatenate([h_item, h_social], axis=-1)
         h = skip(nn.relu(linear("h_output", nn.relu(linear("h_hidden", h)))), h_item)
 
@@ -140,27 +139,23 @@ class GraphRec(RatingModel):
         }
         items["bias"] = evidence.items.bias
         if self.taste_features:
-            users["taste"], items["taste"] = self._tastes(graph, evidence, beta)
+            users["taste"], items["taste"] = self._tastes(graph, evidence)
         return users, items
 
-    def terms(
-        self, user: Encodings, item: Encodings, train: bool = False
-    ) -> tuple[jax.Array, jax.Array]:
-        head = self.head(user["head"], item["head"], train)
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
+        head = self.head(user["head"], item["head"])
         if self.paper:
             return user["offset"] + head[..., 0], jnp.zeros(())
         base = (user["bias"] + item["bias"]) * (1 + head[..., 1]) + head[..., 0]
-        dot = (user["taste"] * item["taste"]).sum(-1) if self.taste_features else 0
+        dot = row_sums(user["taste"] * item["taste"]) if self.taste_features else 0
         return user["offset"] + user["unit"] * base, user["unit"] * dot
 
     @nn.nowrap
-    def _tastes(
-        self, graph: Graph, evidence: Evidence, beta: jax.Array | None
-    ) -> tuple[jax.Array, jax.Array]:
+    def _tastes(self, graph: Graph, evidence: Evidence) -> tuple[jax.Array, jax.Array]:
         """The users' and the items' taste vectors, each `[rows, taste_features]`."""
         k, vocabulary = self.taste_features, graph.vocabulary
         level = (vocabulary.scale.levels - evidence.mean) / evidence.deviation
-        share = jnp.maximum(graph.rated.mask.sum(), 1) / len(graph.ratings.rating)
+        share = jnp.maximum(graph.rated.mask.sum(), 1) / graph.size
 
         def residual(pairs: Opinions, bias: jax.Array) -> jax.Array:
             value = take(level, pairs.level) - take(bias, pairs.node)
@@ -182,8 +177,9 @@ class GraphRec(RatingModel):
             vocabulary.users,
             share,
         )
-        if graph.trusted is not None and beta is not None:
-            friends = weighted_sum(graph.trusted, beta, user.astype(self.dtype))
+        if self.social and graph.trusted is not None:
+            # A plain mean: attention that is trained through the tastes learns their noise.
+            friends = aggregate(graph.trusted, user.astype(self.dtype), None, jnp.ones(())).output
             user += self.param("influence", nn.initializers.constant(0.5), ()) * friends
         return user, item + self._from_factors(graph, k, "factor_taste")
 

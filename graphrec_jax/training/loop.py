@@ -88,7 +88,7 @@ class Trainer:
         There is a pause at each multiple of `pause_every`. Where the pauses fall changes no result.
         """
         every = self.settings.evaluate_every
-        stretch = max(1, _STRETCH_EDGES // len(self.graph.ratings.rating))
+        stretch = max(1, _STRETCH_EDGES // self.graph.size)
         while not self.finished:
             started, first = time.perf_counter(), self.step
             due = [(first // period + 1) * period for period in (every, pause_every) if period]

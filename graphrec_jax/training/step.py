@@ -10,6 +10,7 @@ import optax
 from flax import struct
 
 from graphrec_jax.graph.graph import Graph, sample_targets
+from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, lay_out, mesh_of
 from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
 from graphrec_jax.model.layers import TABLE
@@ -59,7 +60,7 @@ def init_state(method: Method, graph: Graph, seed: int, given: Params | None = N
     init_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))
     index = jnp.zeros(1, jnp.int32)
     params = method.net.init(init_key, graph, index, index)["params"] | (given or {})
-    return TrainState(
+    state = TrainState(
         step=jnp.zeros((), jnp.int32),
         key=jax.random.key_data(key),
         params=params,
@@ -67,6 +68,7 @@ def init_state(method: Method, graph: Graph, seed: int, given: Params | None = N
         optimiser=OPTIMISERS[method.optimiser].init(params),
         loss=jnp.zeros((), jnp.float32),
     )
+    return _divided(state, graph)
 
 
 def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) -> TrainState:
@@ -89,11 +91,11 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
             mutable=PENALTIES,
             rngs={"dropout": dropout_key},
         )
-        penalty = rates.social_penalty * sum(jax.tree.leaves(sown)) / len(graph.ratings.rating)
+        penalty = rates.social_penalty * sum(jax.tree.leaves(sown)) / graph.size
         return loss + variance * penalty, loss
 
     gradient, loss = jax.grad(objective, has_aux=True)(state.params)
-    decay = 2 * rates.table_penalty * _sparsity(graph) / len(graph.ratings.rating)
+    decay = 2 * rates.table_penalty * _sparsity(graph) / graph.size
     gradient = jax.tree.map_with_path(
         lambda path, g, w: g / variance + decay * w if _is_table(path) else g / variance,
         gradient,
@@ -109,7 +111,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     params = jax.tree.map_with_path(move, state.params, direction)
     kept = jnp.minimum(rates.average_decay, state.step / (state.step + _WARM_UP_STEPS))
     average: Any = optax.incremental_update(params, state.average, 1 - kept)
-    return TrainState(state.step + 1, state.key, params, average, optimiser, loss)
+    return _divided(TrainState(state.step + 1, state.key, params, average, optimiser, loss), graph)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -127,6 +129,17 @@ def train_until(
     )
 
 
+def _divided(state: TrainState, graph: Graph) -> TrainState:
+    """Split the tables, with their averages and optimiser state, among the graph's devices."""
+    mesh = mesh_of(graph)
+
+    def place(path: Any, leaf: jax.Array) -> jax.Array:
+        splits = _is_table(path) and len(leaf) % device_count(mesh) == 0
+        return lay_out(leaf, mesh, SPLIT if splits else WHOLE)
+
+    return jax.tree.map_with_path(place, state)
+
+
 def _sparsity(graph: Graph) -> jax.Array:
     """1 on dense data, rising with the share of ratings that belong to rare users or items."""
     degrees = graph.vocabulary.users.degree, graph.vocabulary.items.degree
@@ -135,4 +148,4 @@ def _sparsity(graph: Graph) -> jax.Array:
 
 
 def _is_table(path: Any) -> bool:
-    return bool(path[-1].key == TABLE)
+    return getattr(path[-1], "key", None) == TABLE

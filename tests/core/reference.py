@@ -27,7 +27,7 @@ def message(w, node, opinion):
 
 
 def attend(w, messages, query):
-    """σ(W Σ a·message + b), and the weights a."""
+    """σ(W Σ a·message + b)."""
     scores = np.zeros(len(messages))
     if att := w.get("attention"):
         scores = np.array(
@@ -36,7 +36,7 @@ def attend(w, messages, query):
     null = np.exp(w["null_score"]) if "null_score" in w else 0
     weights = np.exp(scores) / (np.exp(scores).sum() + null)
     summed = sum((a * m for a, m in zip(weights, messages, strict=True)), np.zeros(len(query)))
-    return relu(linear(w["output"], summed)), weights
+    return relu(linear(w["output"], summed))
 
 
 def look_up(table, degree, least=1):
@@ -56,7 +56,7 @@ def neighbours(data):
 
 
 def network(w, data, p, q, skip):
-    """The head's output for each (user, item), and each user's weights over their friends."""
+    """The head's output for each (user, item)."""
     items_of, users_of, friends = neighbours(data)
     levels = sorted(set(data.rating.tolist()))
 
@@ -64,27 +64,26 @@ def network(w, data, p, q, skip):
         return w["e"][levels.index(rating)] if "e" in w else None
 
     h_item = [
-        attend(w["alpha"], [message(w["x"], q[a], e(r)) for a, r in rated], p[i])[0] + skip * p[i]
+        attend(w["alpha"], [message(w["x"], q[a], e(r)) for a, r in rated], p[i]) + skip * p[i]
         for i, rated in enumerate(items_of)
     ]
     z = [
-        attend(w["mu"], [message(w["f"], p[t], e(r)) for t, r in raters], q[j])[0] + skip * q[j]
+        attend(w["mu"], [message(w["f"], p[t], e(r)) for t, r in raters], q[j]) + skip * q[j]
         for j, raters in enumerate(users_of)
     ]
-    h, betas = [], []
+    h = []
     for i, own in enumerate(h_item):
         both = own
         if "beta" in w:
-            h_social, beta = attend(w["beta"], [h_item[o] for o in friends[i]], p[i])
+            h_social = attend(w["beta"], [h_item[o] for o in friends[i]], p[i])
             both = np.concatenate([own, h_social])
-            betas.append(beta)
         h.append(relu(linear(w["h_output"], relu(linear(w["h_hidden"], both)))) + skip * own)
 
     def head(user, item):
         hidden = relu(joint(w["head_user"], w["head_item"], user, item))
         return linear(w["head"]["w"], relu(linear(w["head"]["hidden"], hidden)))
 
-    return np.array([[head(user, item) for item in z] for user in h]), betas
+    return np.array([[head(user, item) for item in z] for user in h])
 
 
 def paper(w, data):
@@ -92,7 +91,7 @@ def paper(w, data):
     items_of, users_of, _ = neighbours(data)
     p = look_up(w["p"]["table"], [len(edges) for edges in items_of])
     q = look_up(w["q"]["table"], [len(edges) for edges in users_of])
-    return network(w, data, p, q, 0)[0][..., 0] + (data.rating.min() + data.rating.max()) / 2
+    return network(w, data, p, q, 0)[..., 0] + (data.rating.min() + data.rating.max()) / 2
 
 
 def default(w, data):
@@ -151,10 +150,8 @@ def default(w, data):
         linear(w["q"], summary(*x, items_of, user_bias))
         for x in zip(users_of, item_bias, strict=True)
     ]
-    head, betas = network(w, data, p, q, 1)
+    head = network(w, data, p, q, 1)
     user = taste(w["user_taste"], items_of, users_of, item_bias)
     item = taste(w["item_taste"], users_of, items_of, user_bias)
-    user = user + w["influence"] * np.array(
-        [b @ user[o] for b, o in zip(betas, friends, strict=True)]
-    )
+    user = user + w["influence"] * np.array([user[o].sum(0) / (len(o) + np.e) for o in friends])
     return mean + unit * (biases * (1 + head[..., 1]) + head[..., 0] + user @ item.T)

@@ -36,6 +36,7 @@ def test_every_edge_is_laid_out_once_with_its_rating(seed, size, width, block_sl
         expected = listed(*ends, data.rating)
         node, level = (np.asarray(x)[segments.source] for x in (pairs.node, pairs.level))
         assert edges(segments, segments.neighbour, ratings[segments.edge]) == expected
+        assert edges(segments, segments.neighbour, segments.rating) == expected
         assert edges(segments, node, levels[level]) == expected
         assert (np.diff(np.ravel(segments.owner)) >= 0).all()
     assert edges(graph.trusted, graph.trusted.source) == listed(data.truster, data.trustee)
