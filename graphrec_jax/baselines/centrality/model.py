@@ -31,7 +31,7 @@ class CentralityModel:
         self._mean = train.rating.mean(dtype=np.float64)
         # One more element than ids, so that index -1 reads False.
         self._user_rated = np.append(histories.count > 0, False)
-        self._item_rated = np.bincount(train.item_index, minlength=len(train.items) + 1) > 0
+        self._items = len(train.items)
 
     def predict(self, user_index: ArrayLike, item_index: ArrayLike) -> NDArray[np.float32]:
         """A rating for each pair. The indices broadcast: `[users, 1]` and `[items]` give a grid."""
@@ -43,14 +43,13 @@ class CentralityModel:
         """As `predict`, and whether each rating is a fallback."""
         user, item = np.broadcast_arrays(
             _indices(user_index, len(self._user_rated) - 1, "user"),
-            _indices(item_index, len(self._item_rated) - 1, "item"),
+            _indices(item_index, self._items, "item"),
         )
         prediction, fallback = (
             np.full(user.shape, self._mean, np.float32),
             np.ones(user.shape, bool),
         )
         known = self._user_rated[user]
-        item = np.where(self._item_rated[item], item, -1)
         [prediction[known]], fallback[known] = self._profiles.rate(
             user[known], item[known], self.rule
         )
