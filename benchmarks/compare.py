@@ -12,6 +12,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import platformdirs
@@ -27,7 +29,7 @@ from graphrec_jax.settings import make_settings
 
 Row = dict[str, Any]
 
-OURS = "graphrec_jax.bench.contender:uncached"
+OURS = "graphrec_jax.bench.contender:Ours"
 WHOLE_GRAPH = ("per_edge", "per_pair")
 MODES, KERNELS = ("eager", "compiled"), ("bags", "scatter")
 
@@ -45,6 +47,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--features", type=positive, default=64)
     parser.add_argument(
         "--precision", choices=("f32", "bf16"), help="default: f32 on a CPU, bf16 on a GPU"
+    )
+    parser.add_argument(
+        "--empty-caches",
+        action="store_true",
+        help="compile everything afresh; by default both sides keep their programs on disk",
     )
     parser.add_argument("--no-race", action="store_true", help="leave out the time to target")
     parser.add_argument("--json", action="store_true", help="print a JSON object for each DATA")
@@ -202,11 +209,20 @@ def main() -> None:
     args = parse_arguments()
     if find_spec("torch") is None:
         raise InputError("the peers need PyTorch: pip install torch")
-    # The contenders share one GPU, and torch.compile's work outlives a restart.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    cache = platformdirs.user_cache_path("graphrec-jax") / "inductor"
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache))
+    with TemporaryDirectory() as empty:
+        kept = platformdirs.user_cache_path("graphrec-jax") / "compare"
+        cache = Path(empty) if args.empty_caches else kept
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.environ |= {
+            "TORCHINDUCTOR_CACHE_DIR": str(cache / "torch"),
+            "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the contenders share one GPU
+        }
+        compare_all(args)
 
+
+def compare_all(args: argparse.Namespace) -> None:
     with Worker() as probe:
         machine = probe.run("graphrec_jax.bench.machine:describe")
     with Worker() as probe:
@@ -225,7 +241,7 @@ def main() -> None:
         note(name)
         task = make_task(load_named(args, name), make_settings(**pinned))
         result = {"data": os.path.basename(name), **size_of(task), **pinned, "machine": machine}
-        result["target_rmse"] = task.target_rmse
+        result |= {"target_rmse": task.target_rmse, "empty_caches": args.empty_caches}
         if set(WHOLE_GRAPH) & set(args.peers):
             result |= compare_whole_graph(task, device, args)
         if "mini_batch" in args.peers:

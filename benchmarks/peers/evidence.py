@@ -14,6 +14,8 @@ class Evidence(NamedTuple):
     deviation: Tensor
     user_bias: Tensor  # [users]
     item_bias: Tensor  # [items]
+    user_rough: Tensor  # [users]: the bias with fixed penalties
+    item_rough: Tensor  # [items]
     user_summary: Tensor  # [users, 7]
     item_summary: Tensor  # [items, 7]
 
@@ -27,17 +29,20 @@ def evidence(w: Weights, view: View) -> Evidence:
     item_count = raters.owner.sum(torch.ones_like(by_item))
     user_sum, item_sum = rated.owner.sum(by_user), raters.owner.sum(by_item)
 
-    growth = (3 * w["biases/log_penalty"]).exp()
-    user_size, item_size = user_count + 6 * growth[0], item_count + 2.5 * growth[1]
-    user_bias = user_sum / user_size
+    user_bias = user_sum / (user_count + 6)
     for _ in range(2):
-        item_bias = (item_sum - raters.owner.sum(_theirs(raters, user_bias))) / item_size
-        user_bias = (user_sum - rated.owner.sum(_theirs(rated, item_bias))) / user_size
+        item_rest = item_sum - raters.owner.sum(_theirs(raters, user_bias))
+        item_bias = item_rest / (item_count + 2.5)
+        user_rest = user_sum - rated.owner.sum(_theirs(rated, item_bias))
+        user_bias = user_rest / (user_count + 6)
 
-    users, items = (user_bias.detach(), user_count), (item_bias.detach(), item_count)
+    growth = (3 * w["biases/log_penalty"]).exp()
+    users, items = (user_bias, user_count), (item_bias, item_count)
     return Evidence(
         mean,
         deviation,
+        user_rest / (user_count + 6 * growth[0]),
+        item_rest / (item_count + 2.5 * growth[1]),
         user_bias,
         item_bias,
         _summary(rated, by_user, user_sum, *users, *items),
@@ -46,7 +51,7 @@ def evidence(w: Weights, view: View) -> Evidence:
 
 
 def _theirs(edges: Relation, values: Tensor) -> Tensor:
-    return values.detach().index_select(0, edges.neighbour)
+    return values.index_select(0, edges.neighbour)
 
 
 def _summary(

@@ -20,10 +20,18 @@ def terms(
 
     level = (view.levels - known.mean) / known.deviation
     user_taste = _taste(
-        w, "user_taste", view, view.rated, view.users, view.items, level, known.item_bias, per_pair
+        w, "user_taste", view, view.rated, view.users, view.items, level, known.item_rough, per_pair
     )
     item_taste = _taste(
-        w, "item_taste", view, view.raters, view.items, view.users, level, known.user_bias, per_pair
+        w,
+        "item_taste",
+        view,
+        view.raters,
+        view.items,
+        view.users,
+        level,
+        known.user_rough,
+        per_pair,
     )
 
     h, links = h_item, view.trusted
@@ -31,7 +39,7 @@ def terms(
         sent = h_item if per_pair else links.source.gather(h_item)
         h_social, beta = _attend(w, "beta", links, sent, p, per_pair)
         h = torch.cat([h_item, h_social], -1)
-        friends = links.owner.weighted_sum(beta.detach(), user_taste, links.source)
+        friends = links.owner.weighted_sum(beta, user_taste, links.source)
         user_taste = user_taste + w["influence"] * friends
     h = combine(w, h) + h_item
 
@@ -99,7 +107,7 @@ def _taste(
     degree = others.degree[others.frequent, None]
     shared = (degree * presence).sum(0) / degree.sum().clamp(min=1)
     presence = ((degree + 1) / 50) ** -0.25 * (presence - shared)
-    residual = edges.level.gather(level) - edges.node.gather(their_bias.detach())
+    residual = edges.level.gather(level) - edges.node.gather(their_bias)
     presence, slope = for_all(others, presence), for_all(others, slope)
     if per_pair:
         sent = edges.node.gather(presence).addcmul(residual[:, None] / 2, edges.node.gather(slope))

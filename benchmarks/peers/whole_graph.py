@@ -9,7 +9,7 @@ from torch import Tensor
 from graphrec_jax.bench.task import Task
 
 from .base import Peer
-from .edges import View, Viewer
+from .edges import FREQUENT, View, Viewer
 from .groups import KERNELS, Scatter
 from .layers import Weights
 from .network import terms
@@ -56,7 +56,9 @@ class WholeGraph(Peer):
         self.average = {name: w.detach().clone() for name, w in self.weights.items()}
         tables = [w for name, w in self.weights.items() if name.endswith("/table")]
         layers = [w for name, w in self.weights.items() if not name.endswith("/table")]
-        decay = 2 * settings.table_penalty / len(self.edges)
+        degree = torch.cat([self.edges.user_degree, self.edges.item_degree])
+        sparsity = 1 + 3 * int(degree[degree < FREQUENT].sum()) / len(self.edges)
+        decay = 2 * settings.table_penalty * sparsity / len(self.edges)
         groups = [
             {"params": layers, "full_rate": settings.learning_rate},
             {"params": tables, "full_rate": settings.table_learning_rate, "weight_decay": decay},
@@ -103,11 +105,10 @@ class WholeGraph(Peer):
         return float((predicted.clamp(*self.scale) - rating).square().mean().sqrt())
 
     def _draw(self) -> Tensor:
-        """Deal the ratings into as many groups as there are targets, and take one from each."""
-        count = self.targets_per_step
-        group = torch.arange(count, device=self.device)
-        size = (len(self.edges) - 1 - group) // count + 1
-        return torch.randint_like(group, 1 << 30) % size * count + group
+        """One target from each run of `one_in` consecutive ratings."""
+        run = min(self.task.settings.one_in, len(self.edges))
+        start = torch.arange(self.targets_per_step, device=self.device) * run
+        return start + torch.randint_like(start, run)
 
     def _loss(self, w: Weights, view: View, user: Scatter, item: Scatter, rating: Tensor) -> Tensor:
         with self.autocast():

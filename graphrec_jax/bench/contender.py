@@ -20,7 +20,7 @@ from graphrec_jax.metrics import score
 from graphrec_jax.models import compute_type, make_net
 from graphrec_jax.training.loop import Trainer
 from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.step import init_state, train_until
+from graphrec_jax.training.step import train_until
 
 _PROFILED_STEPS = 3
 
@@ -92,7 +92,8 @@ class Ours:
 
     def initial_weights(self) -> dict[str, NDArray[Any]]:
         """The parameters by path, and under `vocabulary/` what their rows stand for."""
-        state = init_state(self.trainer.method, self.graph, self.task.settings.seed)
+        self.restart(self.task.settings.evaluate_every)
+        state = self.trainer.state
         known, train = self.graph.vocabulary, self.task.train
         vocabulary = {
             "levels": known.scale.levels,

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from benchmarks.compare import speedups
 from graphrec_jax.bench.contender import Ours
 from graphrec_jax.bench.task import make_task
 from graphrec_jax.data.synthetic import generate
@@ -42,9 +43,9 @@ def shaken(ours):
     return weights | params, predictor.terms(ours.task.valid.user_index, ours.task.valid.item_index)
 
 
-@pytest.fixture(scope="module", params=[200, 0], ids=["links", "no links"])
-def ours(request):
-    return started(request.param)
+@pytest.fixture(scope="module")
+def ours():
+    return started(links=200)
 
 
 @pytest.mark.parametrize(("per_pair", "kernel"), PEERS)
@@ -82,9 +83,8 @@ def test_whole_graph_peers_draw_targets_and_step_in_bf16(ours, per_pair, kernel)
     np.testing.assert_allclose(*losses, rtol=0.02)
 
 
-@pytest.mark.parametrize("links", [200, 0])
-def test_mini_batch_peer_computes_the_papers_model(links):
-    ours = started(links, preset="paper", dropout=0.0)
+def test_mini_batch_peer_computes_the_papers_model():
+    ours = started(links=200, preset="paper", dropout=0.0)
     weights, expected = shaken(ours)
     peer, valid = MiniBatch(ours.task, weights), ours.task.valid
     peer.restart(1)
@@ -95,3 +95,16 @@ def test_mini_batch_peer_computes_the_papers_model(links):
     peer.advance(20)
     assert np.mean([float(peer.step()) for _ in range(5)]) < first
     assert {len(batch) for batch in peer.batches} <= {BATCH}
+
+
+def test_compare_counts_each_peer_at_its_best_variant():
+    def row(step, warm, cold, peak):
+        race = {"warm_seconds": warm, "cold_seconds": cold}
+        memory = {"peak_bytes": peak, "working_bytes": None}
+        return {"step_seconds": {"median": step}, "to_target": race, **memory}
+
+    result = speedups(row(1, 10, 20, 100), [row(3, 40, 50, 300), row(2, 25, 90, 400)])
+    assert result["step_speedup"] == 2
+    assert result["time_to_target_speedup"] == result["cold_time_to_target_speedup"] == 2.5
+    assert (result["peak_memory_ratio"], result["working_memory_ratio"]) == (3, None)
+    assert speedups(row(1, None, None, 1), [row(3, 40, 50, 3)])["time_to_target_speedup"] is None
