@@ -1,6 +1,10 @@
 """`fit`: from a `Dataset` to a trained `Recommender`."""
 
+import os
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,25 +13,42 @@ from tqdm.auto import tqdm
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.split import assign_parts, split
-from graphrec_jax.errors import InputError
+from graphrec_jax.errors import InputError, TrainingError
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.models import make_net
 from graphrec_jax.recommender import Recommender
 from graphrec_jax.report import Report
+from graphrec_jax.runs.checkpoints import orbax
+from graphrec_jax.runs.folder import RunFolder
+from graphrec_jax.runs.keeper import history_row, require_same, restore, run_and_save
+from graphrec_jax.runs.signals import deferred_signals
+from graphrec_jax.serving.engines import Centrality, Engine, Network
+from graphrec_jax.serving.lists import require_count
 from graphrec_jax.settings import make_settings
 from graphrec_jax.training.loop import Trainer
-from graphrec_jax.training.predict import Predictor
 
 
 def fit(
-    data: Dataset, *, train_ratio: float = 0.8, progress: bool | None = None, **chosen: Any
+    data: Dataset,
+    *,
+    train_ratio: float = 0.8,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    checkpoint_every: int | None = None,
+    progress: bool | None = None,
+    **chosen: Any,
 ) -> Recommender:
     """Split `data`, train on one part, stop early on another, and score the third.
 
     Args:
         data: what `load` returned.
         train_ratio: the share of ratings to train on, as in `split`.
+        out: a new or empty folder to keep the run in. Without it, no file is touched.
+        resume: continue the run in `out`, or start if nothing was saved there.
+        overwrite: replace the run in `out`.
+        checkpoint_every: steps between saves. By default there is one a minute.
         progress: whether to show a progress bar. By default, in a terminal or notebook.
         chosen: `seed`, `model`, `preset`, `steps` or any other field of `Settings`.
     """
@@ -37,39 +58,100 @@ def fit(
     settings = make_settings(**chosen)
     if settings.item_factors and len(data.factors) == 0:
         raise InputError("item_factors is on, but the data has no factors; pass --factors FILE")
+    _check_saving(out is not None, resume, overwrite, checkpoint_every)
     data = replace(data, part=assign_parts(data, train_ratio, settings.seed))
     train, valid, test = split(data, 1)
-    graph = build_graph(train)
-    load_seconds = time.perf_counter() - started
 
-    net = make_net(settings)
-    trainer = Trainer(net, graph, valid, settings)
+    with _claimed(out, reuse=resume or overwrite) as run:
+        resumes = run is not None and resume and run.can_resume()
+        vocabulary = require_same(run, settings, data) if run and resumes else None
+        graph = None
+        if settings.model != "centrality":
+            graph = build_graph(train, vocabulary=vocabulary)
+        if run and not resumes:
+            run.start(settings, data, graph and graph.vocabulary)
+        loaded = time.perf_counter()
+
+        engine: Engine
+        if graph is None:
+            engine, history = Centrality(train, settings.centrality_rule), []
+            seconds = {"compile": 0.0, "train": time.perf_counter() - loaded}
+            steps, best_step, first_step, rate = 0, 0, 0, len(train) / seconds["train"]
+        else:
+            net = make_net(settings)
+            with ThreadPoolExecutor(1) as pool:
+                if run:
+                    pool.submit(orbax)  # imported while XLA compiles
+                trainer = Trainer(net, graph, valid, settings)
+            history = restore(run, trainer) if run else []
+            first_step = trainer.step
+            _train(trainer, history, run, checkpoint_every, progress)
+            engine = Network(net, trainer.best.variables, graph)
+            seconds = {"compile": trainer.compile_seconds, "train": trainer.train_seconds}
+            steps, best_step, rate = trainer.step, trainer.best.step, trainer.ratings_per_second
+
+        def scored(part: Dataset) -> Score | None:
+            return score(engine.predict(part.user_index, part.item_index)[0], part.rating)
+
+        device = jax.devices()[0]
+        report = Report(
+            validation=scored(valid),
+            test=scored(test),
+            steps=steps,
+            best_step=best_step,
+            resumed_from=first_step,
+            ratings_per_second=rate,
+            seconds={"load": loaded - started, **seconds, "total": time.perf_counter() - started},
+            device={"platform": device.platform, "kind": device.device_kind, "count": 1},
+        )
+        # Repeating a finished run keeps the report of the process that did the work.
+        if run and run.report() is None:
+            run.write_report(report)
+    return Recommender(data, settings, engine, report, history)
+
+
+def _check_saving(has_folder: bool, resume: bool, overwrite: bool, every: int | None) -> None:
+    if not has_folder and (resume or overwrite or every is not None):
+        raise InputError("resuming, overwriting and checkpoints need a folder: pass --out, or out=")
+    if resume and overwrite:
+        raise InputError("choose one of --resume and --overwrite")
+    if every is not None:
+        require_count("checkpoint_every", every, 1)
+
+
+@contextmanager
+def _claimed(out: str | os.PathLike[str] | None, reuse: bool) -> Iterator[RunFolder | None]:
+    """The run folder, if there is one. A failure before any save leaves it free for another try."""
+    if out is None:
+        yield None
+        return
+    run = RunFolder(out)
+    with run.claimed(reuse):
+        try:
+            yield run
+        except (InputError, TrainingError, KeyboardInterrupt):
+            if run.started and not run.has_progress():
+                run.clear()
+            raise
+
+
+def _train(
+    trainer: Trainer,
+    history: list[dict[str, Any]],
+    run: RunFolder | None,
+    every: int | None,
+    progress: bool | None,
+) -> None:
     hidden = None if progress is None else not progress
-    with tqdm(total=trainer.last_step, unit="step", disable=hidden, leave=False) as bar:
-        for evaluation in trainer.run():
+    bar = tqdm(
+        total=trainer.last_step, initial=trainer.step, unit="step", disable=hidden, leave=False
+    )
+    with deferred_signals() if run else nullcontext([]) as signals, bar:
+        for evaluation in (
+            run_and_save(run, trainer, history, every, signals) if run else trainer.run()
+        ):
+            if evaluation:
+                history.append(history_row(evaluation))
             if evaluation and evaluation.validation:
                 bar.set_postfix_str(f"validation RMSE {evaluation.validation.rmse:.4f}", False)
             bar.update(trainer.step - bar.n)
-
-    predictor = Predictor(net, trainer.best.variables, graph)
-
-    def scored(part: Dataset) -> Score | None:
-        return score(predictor.predict(part.user_index, part.item_index), part.rating)
-
-    device = jax.devices()[0]
-    report = Report(
-        validation=scored(valid),
-        test=scored(test),
-        steps=trainer.step,
-        best_step=trainer.best.step,
-        resumed_from=0,
-        ratings_per_second=trainer.ratings_per_second,
-        seconds={
-            "load": load_seconds,
-            "compile": trainer.compile_seconds,
-            "train": trainer.train_seconds,
-            "total": time.perf_counter() - started,
-        },
-        device={"platform": device.platform, "kind": device.device_kind, "count": 1},
-    )
-    return Recommender(data, settings, predictor, report)

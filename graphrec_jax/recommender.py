@@ -1,27 +1,206 @@
 """The trained model as users hold it: their ids in, predictions out."""
 
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import flax.errors
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
+from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError
+from graphrec_jax.graph.build import build_graph
+from graphrec_jax.models import make_net
 from graphrec_jax.report import Report
+from graphrec_jax.runs.checkpoints import nested
+from graphrec_jax.runs.folder import RunFolder
+from graphrec_jax.serving import lists
+from graphrec_jax.serving.assessment import Assessment, assess
+from graphrec_jax.serving.catalogue import Catalogue
+from graphrec_jax.serving.engines import Centrality, Engine, Network
+from graphrec_jax.serving.explanation import Explanation, neighbours
 from graphrec_jax.settings import Settings
-from graphrec_jax.training.predict import Predictor
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Recommender:
-    def __init__(
-        self, data: Dataset, settings: Settings, predictor: Predictor, report: Report
-    ) -> None:
-        self.data, self.settings, self.report = data, settings, report
-        self._predictor = predictor
+    """What `fit` and `Recommender.load` return. No method changes it.
+
+    Attributes:
+        data: all ratings, with the part that each is in. The training part is the model's graph.
+        engine: for a Flax model, its `net`, `variables` and `graph`.
+        report: what training measured; None if the run was stopped early.
+        history: each evaluation's step, loss, MAE, RMSE and throughput.
+    """
+
+    data: Dataset
+    settings: Settings
+    engine: Engine
+    report: Report | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"Recommender({self.settings.model}, {self.data})"
 
     def predict(self, users: Any, items: Any) -> NDArray[np.float32]:
-        """The predicted rating of each (user, item) pair, `[n]`."""
-        user_index, item_index = self.data.users.lookup(users), self.data.items.lookup(items)
-        if len(user_index) != len(item_index):
-            raise InputError(f"{len(user_index)} users and {len(item_index)} items do not pair up")
-        return self._predictor.predict(user_index, item_index)
+        """The predicted rating of each (user, item) pair, `[n]`. One id pairs with many."""
+        return self.engine.predict(*self._pairs(users, items))[0]
+
+    def predict_frame(self, users: Any, items: Any) -> pd.DataFrame:
+        """The columns `prediction`, `known_user` and `known_item`; for centrality, `fallback`."""
+        user, item = self._pairs(users, items)
+        prediction, fallback = self.engine.predict(user, item)
+        columns: dict[str, Any] = {
+            "prediction": prediction,
+            "known_user": self._catalogue.known_user[user],
+            "known_item": self._catalogue.known_item[item],
+        }
+        return pd.DataFrame(
+            columns if fallback is None else columns | {"fallback": fallback},
+            users.index if isinstance(users, pd.Series) and len(users) == len(user) else None,
+        )
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        exclude_pairs: Any = None,
+        min_ratings: int | None = None,
+    ) -> pd.DataFrame:
+        """Each user's `n` unrated items with the highest predicted ratings.
+
+        Args:
+            users: one id or many; by default all users.
+            n: the length of a list. It is shorter where fewer items are left.
+            candidates: item ids to choose from. Those that the model lacks are passed over.
+            exclude: item ids to give to nobody.
+            exclude_pairs: a frame or file of (user, item) pairs to leave out.
+            min_ratings: the training ratings that an item needs. By default 10, or fewer if that
+                would leave under 100 items; with `candidates`, 0.
+
+        Returns:
+            The columns `user`, `rank`, `item` and `prediction`.
+        """
+        filters = candidates, exclude, exclude_pairs, min_ratings
+        return lists.recommend(self.engine, self._catalogue, users, n, *filters)
+
+    def explain(self, user: Any, item: Any, n: int = 5) -> Explanation:
+        """The `n` rated items, friends and raters with the most attention behind a prediction."""
+        lists.require_count("n", n, 1)
+        if not isinstance(self.engine, Network) or not self.engine.attention:
+            raise InputError(f"the model {self.settings.model} has no attention to show")
+        users, items = self._pairs(user, item)
+        if len(users) != 1:
+            raise InputError("explain takes one user and one item")
+        row = self.predict_frame(user, item).iloc[0]
+        return Explanation(
+            float(row["prediction"]),
+            bool(row["known_user"]),
+            bool(row["known_item"]),
+            **neighbours(self.engine, self._catalogue.train, users[0], items[0], n),
+        )
+
+    def evaluate(self, ratings: Any = None, **reading: Any) -> Assessment:
+        """Score the test part, or anything that `load` reads, less the ratings in the graph."""
+        given = None if ratings is None else load(ratings, **reading)
+        return assess(self.engine, self._catalogue, given)
+
+    def add(self, ratings: Any = None, trust: Any = None, **reading: Any) -> "Recommender":
+        """The same weights on a graph with more ratings and links, from frames or files.
+
+        Users and items may be new. A rating replaces the pair's earlier one, and a link with a
+        weight of 0 withdraws it. `reading` is `columns`, `trust_columns`, `mutual` or `encoding`.
+        """
+        data = extend(self.data, ratings, trust, **reading)
+        low, high = self.data.rating.min(), self.data.rating.max()
+        if len(outside := data.rating[(data.rating < low) | (data.rating > high)]):
+            raise InputError(
+                f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
+                "correct it, or train again with it"
+            )
+        train, old = data.take(np.asarray(data.part == TRAIN)), self.engine
+        engine: Engine
+        if isinstance(old, Centrality):
+            engine = Centrality(train, self.settings.centrality_rule)
+        elif bool(len(data.truster)) != bool(len(self.data.truster)):
+            cause = "was trained with no links" if len(data.truster) else "needs at least one link"
+            raise InputError(f"the model {cause}; train again with the links that you want")
+        else:
+            graph = build_graph(train, vocabulary=old.graph.vocabulary)
+            engine = Network(old.net, old.variables, graph)
+        return Recommender(data, self.settings, engine, self.report, self.history)
+
+    def user_encodings(self) -> pd.DataFrame:
+        """`h` in the paper: a row for each user, indexed by id."""
+        return self._encodings("users").rename_axis("user")
+
+    def item_encodings(self) -> pd.DataFrame:
+        """`z` in the paper: a row for each item, indexed by id."""
+        return self._encodings("items").rename_axis("item")
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a run to a new or empty folder. `overwrite` replaces a run, and nothing else."""
+        run, engine = RunFolder(path), self.engine
+        with run.claimed(reuse=overwrite):
+            vocabulary = engine.graph.vocabulary if isinstance(engine, Network) else None
+            run.start(self.settings, self.data, vocabulary)
+            run.write_history(self.history)
+            if isinstance(engine, Network):
+                step = self.report.steps if self.report else 0
+                run.save(step, best={"variables": engine.variables})
+                run.checkpoints.wait()
+            if self.report:
+                run.write_report(self.report)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recommender":
+        """Open a run. One that has not finished gives its best weights so far."""
+        run = RunFolder(path)
+        settings = run.settings()
+        data, vocabulary = run.data()
+        train = data.take(np.asarray(data.part == TRAIN))
+        if settings.model == "centrality":
+            return cls(data, settings, Centrality(train, settings.centrality_rule), run.report())
+
+        step = run.checkpoints.latest()
+        best = {} if step is None else nested(run.checkpoints.load(step, "best")["best"])
+        if not best or best.get("step") == 0:
+            raise InputError(
+                f"{run.name} has no trained weights: its training stopped early, or its "
+                "checkpoints are missing; repeat its train command with --resume"
+            )
+        variables = {"params": {}} | best["variables"]
+        graph = build_graph(train, vocabulary=vocabulary)
+        try:
+            engine = Network(make_net(settings), variables, graph)
+        except flax.errors.FlaxError as error:
+            raise InputError(f"{run.name} is damaged: its weights and settings differ") from error
+        return cls(data, settings, engine, run.report(), run.history())
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.data)
+
+    def _pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:
+        user, item = self.data.users.lookup(users), self.data.items.lookup(items)
+        if not pd.api.types.is_list_like(users):
+            user = user.repeat(len(item))
+        elif not pd.api.types.is_list_like(items):
+            item = item.repeat(len(user))
+        if len(user) != len(item):
+            raise InputError(f"{len(user)} users and {len(item)} items do not pair up")
+        return user, item
+
+    def _encodings(self, side: str) -> pd.DataFrame:
+        found = getattr(self.engine.predictor, side) if isinstance(self.engine, Network) else {}
+        if "encoding" not in found:
+            raise InputError(f"the model {self.settings.model} has no encodings")
+        labels = getattr(self.data, side).labels
+        return pd.DataFrame(np.asarray(found["encoding"], np.float32)[: len(labels)], labels)

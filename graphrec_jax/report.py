@@ -22,3 +22,8 @@ class Report:
             name: value._asdict() if isinstance(value, Score) else value
             for name, value in vars(self).items()
         }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Report":
+        scores = {part: stored[part] and Score(**stored[part]) for part in ("validation", "test")}
+        return cls(**stored | scores)

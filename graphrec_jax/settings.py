@@ -28,6 +28,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "mean": {"default": _SOLVED},
     "biases": {"default": _SOLVED},
+    "centrality": {"default": {}, "paper": {}},
     # By default the factorisations add to ridge biases. As published, they add to the mean.
     "mf": {
         "default": _FACTORISED | {"table_penalty": 10.0},
@@ -65,6 +66,9 @@ class Settings:
     opinions: bool = _setting(True, "messages carry the rating")
     social: bool = _setting(True, "read the links")
     item_factors: bool = _setting(False, "read the items' factors, such as genres")
+    centrality_rule: str = _setting(
+        "vote", "centrality's vote, or its weighted mean", choices=("vote", "mean")
+    )
     dropout: float = _setting(0.0, "dropout rate", least=0, below=1)
     precision: str = _setting(
         "auto", "auto is bf16 on a GPU or TPU and f32 on a CPU", choices=("auto", "f32", "bf16")

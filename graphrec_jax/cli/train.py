@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import time
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax
 from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
+from graphrec_jax.errors import InputError
 from graphrec_jax.settings import make_settings
 
 if TYPE_CHECKING:
@@ -19,6 +21,15 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
     add_split_arguments(parser)
+    group = parser.add_argument_group("saving")
+    group.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one in runs)")
+    group.add_argument(
+        "--resume", action="store_true", help="continue the run in --out, or start it if it is new"
+    )
+    group.add_argument("--overwrite", action="store_true", help="replace the run in --out")
+    group.add_argument(
+        "--checkpoint-every", type=int, metavar="N", help="steps between saves (default: a minute)"
+    )
     add_settings_arguments(parser)
 
 
@@ -26,16 +37,24 @@ def run(args: argparse.Namespace) -> None:
     started = time.perf_counter()
     chosen = chosen_settings(args)
     settings = make_settings(**chosen)
+    if args.out is None and (args.resume or args.overwrite):
+        raise InputError("--resume and --overwrite need --out, the folder of the run")
     data = load_data(args)
     links = f"{len(data.truster):,} links" if len(data.truster) else "no links"
     note(f"{len(data.users):,} users, {len(data.items):,} items, {len(data):,} ratings, {links}")
 
     start_jax()
     from graphrec_jax.fitting import fit
+    from graphrec_jax.runs.folder import new_folder
 
+    out = new_folder(settings.model) if args.out is None else nullcontext(args.out)
     before_fit = time.perf_counter() - started
-    model = fit(data, train_ratio=args.train_ratio, **chosen)
-    result = model.report.as_json() | {"links": len(data.truster)}
+    with out as folder:
+        note(f"Run folder: {folder}")
+        saving = {name: getattr(args, name) for name in ("resume", "overwrite", "checkpoint_every")}
+        model = fit(data, train_ratio=args.train_ratio, out=folder, **saving, **chosen)
+    assert model.report is not None
+    result = model.report.as_json() | {"links": len(data.truster), "run": folder}
     result["references"] = _references(model.data)
     result["seconds"]["load"] += before_fit
     result["seconds"]["total"] = time.perf_counter() - started
@@ -83,5 +102,8 @@ def _print_result(name: str, result: dict[str, Any]) -> None:
         f"{seconds['total']:.1f} s: {seconds['load']:.1f} loading, "
         f"{seconds['compile']:.1f} compiling, {seconds['train']:.1f} training"
     )
+    if result["resumed_from"]:
+        print(f"Resumed from step {result['resumed_from']:,}.")
+    print(f"Saved in {result['run']}")
     if result["links"] == 0:
         print("The data has no links, so only the ratings were used.")

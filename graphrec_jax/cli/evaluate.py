@@ -1,0 +1,40 @@
+"""Score a run on its test ratings, or on a file of held-out ratings."""
+
+import argparse
+
+from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
+from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.reading import report_dropped
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("file", metavar="FILE", nargs="?", help="default: the run's test ratings")
+    add_file_arguments(parser, "USER,ITEM,RATING")
+
+
+def run(args: argparse.Namespace) -> None:
+    from graphrec_jax.data.load import load
+
+    given = None
+    if args.file is not None:
+        given = load(args.file, columns=args.columns, encoding=args.encoding)
+        report_dropped(given.dropped)
+    result = open_run(args).evaluate(given)
+    if result.in_graph:
+        note(f"Left out {result.in_graph:,} ratings that are in the model's graph.")
+    if result.fallbacks:
+        note(f"{result.fallbacks:,} predictions had no known factor and used a mean rating.")
+    if args.json:
+        groups = {name: score and score._asdict() for name, score in result.groups.items()}
+        print_json(vars(result) | {"groups": groups})
+        return
+    rows = {"all": result} | {
+        name.replace("user_", "user, ").replace("_", " "): score
+        for name, score in result.groups.items()
+        if score
+    }
+    print_table(
+        ("", "ratings", "MAE", "RMSE"),
+        ((name, f"{s.count:,}", f"{s.mae:.4f}", f"{s.rmse:.4f}") for name, s in rows.items()),
+    )

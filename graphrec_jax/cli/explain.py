@@ -1,0 +1,44 @@
+"""Show the rated items, friends and raters with the most attention behind a prediction."""
+
+import argparse
+import math
+
+from graphrec_jax.cli.opening import add_run_argument, open_run
+from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.tables import records, visible
+
+_HEADERS = {
+    "items": ("Items that the user rated", "rating", "attention"),
+    "friends": ("Users whom the user trusts", "rating of the item", "attention"),
+    "raters": ("Users who rated the item", "rating", "attention"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("--user", required=True, metavar="ID")
+    parser.add_argument("--item", required=True, metavar="ID")
+    parser.add_argument("-n", type=int, default=5, help="rows in each table (default: 5)")
+
+
+def run(args: argparse.Namespace) -> None:
+    found = open_run(args).explain(args.user, args.item, args.n)
+    tables = {name: getattr(found, name) for name in _HEADERS}
+    if args.json:
+        rows = {name: records(table) for name, table in tables.items()}
+        print_json({"user": args.user, "item": args.item} | vars(found) | rows)
+        return
+    for side in ("user", "item"):
+        if not getattr(found, f"known_{side}"):
+            note(f"The {side} {getattr(args, side)!r} is unknown, and is treated as a new one.")
+    print(visible(f"User {args.user}, item {args.item}: predicted rating {found.prediction:.2f}"))
+    for name, table in tables.items():
+        if len(table):
+            print()
+            print_table(
+                _HEADERS[name],
+                (
+                    (visible(str(label)), "" if math.isnan(r) else f"{r:g}", f"{weight:.1%}")
+                    for label, r, weight in table.itertuples(index=False)
+                ),
+            )

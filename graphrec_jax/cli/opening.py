@@ -1,0 +1,34 @@
+"""The options shared by every command that takes RUN."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from graphrec_jax.cli.output import note
+from graphrec_jax.cli.runtime import start_jax
+
+if TYPE_CHECKING:
+    from graphrec_jax.recommender import Recommender
+
+
+def add_run_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="a folder that train wrote")
+
+
+def add_file_arguments(parser: argparse.ArgumentParser, columns: str | None = None) -> None:
+    if columns:
+        parser.add_argument("--columns", metavar=columns, help="header names or positions from 1")
+    parser.add_argument(
+        "--encoding", help="of text that is not UTF-8, UTF-16 with a mark, or Windows-1252"
+    )
+
+
+def open_run(args: argparse.Namespace) -> Recommender:
+    start_jax()
+    from graphrec_jax.recommender import Recommender
+
+    model = Recommender.load(args.folder)
+    if model.report is None:
+        note(f"The training in {args.folder} has not finished; these are its best weights so far.")
+    return model

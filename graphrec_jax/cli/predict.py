@@ -1,0 +1,26 @@
+"""Predict the rating of each (user, item) pair in a file."""
+
+import argparse
+
+from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
+from graphrec_jax.cli.output import note
+from graphrec_jax.cli.tables import add_output_argument, check_output, write_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("pairs", metavar="PAIRS", help="a table with a user and an item in a row")
+    add_output_argument(parser)
+    add_file_arguments(parser, "USER,ITEM")
+
+
+def run(args: argparse.Namespace) -> None:
+    from graphrec_jax.data.load import read_pairs
+
+    check_output(args.output, args.pairs)
+    pairs = read_pairs(args.pairs, args.columns, args.encoding).reset_index(drop=True)
+    frame = pairs.join(open_run(args).predict_frame(pairs["user"], pairs["item"]))
+    for side in ("user", "item"):
+        if unknown := int((~frame[f"known_{side}"]).sum()):
+            note(f"{unknown:,} of {len(frame):,} rows have an unknown {side}.")
+    write_table(frame, args.output, args.json)

@@ -1,0 +1,54 @@
+"""List each user's unrated items with the highest predicted ratings."""
+
+import argparse
+
+from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
+from graphrec_jax.cli.output import note
+from graphrec_jax.cli.tables import add_output_argument, check_output, write_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument(
+        "--user", action="append", metavar="ID", help="may be repeated (default: all users)"
+    )
+    parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
+    parser.add_argument("--candidates", metavar="FILE", help="item ids to choose from")
+    parser.add_argument("--exclude", metavar="FILE", help="item ids to give to nobody")
+    parser.add_argument("--exclude-pairs", metavar="FILE", help="users and items to keep apart")
+    parser.add_argument(
+        "--min-ratings",
+        type=int,
+        metavar="N",
+        help="training ratings that an item needs (default: 10, or fewer if that would leave "
+        "under 100 items; 0 with --candidates)",
+    )
+    add_output_argument(parser)
+    add_file_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from graphrec_jax.data.load import read_ids, read_pairs
+
+    check_output(args.output, args.candidates, args.exclude, args.exclude_pairs)
+    lists = {
+        name: read_ids(path, args.encoding)
+        for name in ("candidates", "exclude")
+        if (path := getattr(args, name)) is not None
+    }
+    pairs = None
+    if args.exclude_pairs is not None:
+        pairs = read_pairs(args.exclude_pairs, encoding=args.encoding)
+    model = open_run(args)
+    frame = model.recommend(
+        args.user, args.n, exclude_pairs=pairs, min_ratings=args.min_ratings, **lists
+    )
+    for name, listed in lists.items():
+        if absent := int((model.data.items.lookup(listed) < 0).sum()):
+            note(f"--{name}: {absent:,} of {len(listed):,} ids are not items of the model.")
+    for user in args.user or ():
+        if not model.predict_frame(user, None)["known_user"].item():
+            note(f"The user {user!r} is unknown, and gets the list for a new user.")
+    if frame.empty:
+        note("No item is left to recommend; lower --min-ratings or loosen the lists.")
+    write_table(frame, args.output, args.json)

@@ -1,0 +1,142 @@
+"""Result tables as CSV, TSV, Parquet, a workbook or JSON. Ids stay the text that they are."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from graphrec_jax.cli.output import note, print_json
+from graphrec_jax.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_IDS = ("user", "item")
+_SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
+_CONTROLS = {c: f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if chr(c) not in "\n\t"}
+
+
+def add_output_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="a .csv, .tsv, .xlsx or .parquet file (default: CSV on standard output)",
+    )
+
+
+def check_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work, a file that cannot be written or that the command reads."""
+    if output is None:
+        return
+    _writer(output)
+    if output.startswith("gs://"):
+        return
+    path = os.path.abspath(os.path.expanduser(output))
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
+        raise InputError(f"{output}: cannot be written: give a file in a folder that exists")
+    if os.path.exists(path) and any(
+        name and os.path.exists(name) and os.path.samefile(name, path) for name in inputs
+    ):
+        raise InputError(f"{output} is also an input; choose another file for -o")
+
+
+def write_table(frame: pd.DataFrame, output: str | None, as_json: bool) -> None:
+    if output is not None:
+        from graphrec_jax.runs.files import locate, writing
+
+        raw = _writer(output)(frame)
+        with writing(output):
+            locate(output).write_bytes(raw)
+        note(f"Wrote {len(frame):,} rows to {output}")
+        if as_json:
+            print_json({"count": len(frame), "output": output})
+    elif as_json:
+        print_json({"count": len(frame), "rows": records(frame)})
+    elif sys.stdout.isatty():
+        print(visible(_delimited(",", frame).decode()), end="")
+    else:
+        try:
+            sys.stdout.buffer.write(_delimited(",", frame))
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def records(frame: pd.DataFrame) -> Any:
+    """Rows for JSON, with floats to six places and None for what is missing."""
+    return json.loads(frame.to_json(orient="records", double_precision=6))
+
+
+def visible(text: str) -> str:
+    """Text whose control characters a terminal shows and does not obey."""
+    return text.translate(_CONTROLS)
+
+
+def _writer(output: str) -> Callable[[pd.DataFrame], bytes]:
+    csv = partial(_delimited, ",")
+    writers: dict[str, Callable[[pd.DataFrame], bytes]] = {
+        **dict.fromkeys((".csv", ".txt", ""), csv),
+        ".tsv": partial(_delimited, "\t"),
+        ".xlsx": _workbook,
+        ".parquet": lambda frame: _one_type(frame).to_parquet(index=False),
+    }
+    if (suffix := PurePath(output).suffix.lower()) not in writers:
+        raise InputError(f"cannot write {suffix} files; use .csv, .tsv, .xlsx or .parquet")
+    return writers[suffix]
+
+
+def _one_type(frame: pd.DataFrame) -> pd.DataFrame:
+    """Ids that are a mixture of numbers and text become text."""
+    return frame.astype({name: str for name in _IDS if frame[name].dtype == object})
+
+
+def _delimited(separator: str, frame: pd.DataFrame) -> bytes:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    table = pa.Table.from_pandas(_one_type(frame), preserve_index=False)
+
+    def written(quoting: str) -> bytes:
+        file = io.BytesIO()
+        file.write((separator.join(frame.columns) + "\n").encode())
+        options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        csv.write_csv(table, file, options)
+        return file.getvalue()
+
+    try:
+        return written("none")
+    except pa.ArrowInvalid:  # an id holds a separator, a quote or a line break
+        return written("needed")
+
+
+def _workbook(frame: pd.DataFrame) -> bytes:
+    import xlsxwriter
+
+    frame = frame.astype(dict.fromkeys(_IDS, str)).fillna(dict.fromkeys(_IDS, ""))
+    if len(frame) > _SHEET_ROWS or any((frame[c].str.len() > _CELL_CHARACTERS).any() for c in _IDS):
+        raise InputError(
+            f"a sheet holds {_SHEET_ROWS:,} rows and a cell {_CELL_CHARACTERS:,} characters; "
+            f"write these {len(frame):,} rows as .csv or .parquet"
+        )
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet, text = book.add_worksheet(), book.add_format({"num_format": "@"})
+        sheet.write_row(0, 0, frame.columns)
+        for column, name in enumerate(frame.columns):
+            for row, value in enumerate(frame[name].tolist(), 1):
+                if name not in _IDS:
+                    sheet.write(row, column, round(value, 6) if type(value) is float else value)
+                elif value.startswith("<r>") and value.endswith("</r>"):
+                    # The library would take this for its own rich-text markup.
+                    sheet.write_rich_string(row, column, value[0], value[1], value[2:], text)
+                else:
+                    sheet.write_string(row, column, value, text)
+    return file.getvalue()

@@ -1,0 +1,123 @@
+"""Orbax checkpoints, one folder for each step. Only the latest is kept.
+
+Arrays are stored whole, under their paths in the tree, so any number of devices can load them.
+"""
+
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+from flax import traverse_util
+from numpy.typing import NDArray
+
+from graphrec_jax.errors import InputError
+from graphrec_jax.runs.files import in_bucket, reading, writing
+
+Arrays = dict[str, NDArray[Any]]
+
+_COMMITTED = "commit_success.txt"  # Orbax writes it last in a bucket; on a disk it renames
+
+
+def orbax() -> Any:
+    from orbax.checkpoint import v1 as ocp
+
+    return ocp
+
+
+class Checkpoints:
+    def __init__(self, folder: epath.Path) -> None:
+        self.folder = folder
+        self._saving: Any = None
+
+    def latest(self) -> int | None:
+        """The step of the newest complete checkpoint."""
+        steps = [
+            int(entry.name)
+            for entry in self._entries()
+            if entry.name.isdecimal() and (not in_bucket(entry) or (entry / _COMMITTED).exists())
+        ]
+        return max(steps, default=None)
+
+    def save(self, step: int, **trees: Any) -> None:
+        """Copy the trees to the host, and write them in the background."""
+        self.wait()
+        arrays = {name: _on_host(tree) for name, tree in trees.items()}
+        sums = {name: _checksum(part) for name, part in arrays.items()}
+        with writing(self.folder):
+            self._saving = orbax().save_checkpointables_async(
+                self.folder / str(step), arrays, custom_metadata={"crc32": sums}
+            )
+
+    def wait(self) -> None:
+        """Finish any save. Then remove older checkpoints, and what a killed process left."""
+        saving, self._saving = self._saving, None
+        if saving is not None:
+            try:
+                saving.result()
+            except (OSError, ValueError) as error:  # TensorStore reports a full disk as the latter
+                raise InputError(f"{self.folder}: cannot be written: {error}") from error
+        latest = str(self.latest())
+        with writing(self.folder):
+            for entry in self._entries():
+                if entry.name != latest and entry.name.partition(".")[0].isdecimal():
+                    entry.rmtree()
+
+    def load(self, step: int, *names: str) -> dict[str, Arrays]:
+        """Those of the named trees that the checkpoint has, on the host."""
+        ocp, path = orbax(), self.folder / str(step)
+        with reading(path):
+            stored = ocp.checkpointables_metadata(path)
+            sums = stored.custom_metadata["crc32"]
+            wanted = {
+                name: {key: np.empty(a.shape, a.dtype) for key, a in stored.metadata[name].items()}
+                for name in names
+                if name in sums
+            }
+            loaded = ocp.load_checkpointables(path, wanted)
+            # Orbax itself does not notice a changed byte in a large array.
+            if any(_checksum(arrays) != sums[name] for name, arrays in loaded.items()):
+                raise ValueError("its checksum does not match")
+        return dict(loaded)
+
+    def _entries(self) -> list[epath.Path]:
+        return list(self.folder.iterdir()) if self.folder.exists() else []
+
+
+def nested(arrays: Arrays) -> dict[str, Any]:
+    return dict(traverse_util.unflatten_dict(arrays, sep="/"))
+
+
+def restored(like: Any, arrays: Arrays) -> Any:
+    """`arrays` as a tree with the structure, shapes and devices of `like`."""
+    shapes = {name: np.shape(leaf) for name, leaf in _named(like).items()}
+    if shapes != {name: array.shape for name, array in arrays.items()}:
+        raise InputError(
+            "the run's training state does not fit this version's model; resume it with the "
+            "version named in its run.json"
+        )
+
+    def placed(name: str, leaf: Any) -> Any:
+        if isinstance(leaf, jax.Array):
+            return jax.device_put(arrays[name], leaf.sharding if leaf.committed else None)
+        return arrays[name] if isinstance(leaf, np.ndarray) else arrays[name].item()
+
+    return jax.tree.unflatten(jax.tree.structure(like), [placed(*x) for x in _named(like).items()])
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def _on_host(tree: Any) -> Arrays:
+    """A copy, since the next step overwrites the donated state."""
+    return {name: np.array(leaf) for name, leaf in jax.device_get(_named(tree)).items()}
+
+
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), zlib.crc32(name.encode(), checksum))
+    return checksum

@@ -1,0 +1,162 @@
+"""The files of a run, and who may write them."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.errors import InputError
+from graphrec_jax.graph.vocabulary import Vocabulary
+from graphrec_jax.report import Report
+from graphrec_jax.runs.checkpoints import Checkpoints
+from graphrec_jax.runs.files import PARTIAL, locate, reading, replacing, writing
+from graphrec_jax.runs.lock import LOCK, lock
+from graphrec_jax.runs.stored_data import read_data, write_data
+from graphrec_jax.settings import Settings
+
+FORMAT = 1
+
+_MANIFEST, _DATA, _METRICS, _REPORT = "run.json", "data.npz", "metrics.jsonl", "report.json"
+_LIBRARIES = ("graphrec-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class RunFolder:
+    """`run.json` is written first and removed last, so it marks a run at every moment."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        self.name, self.path = os.fspath(name), locate(name)
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.started = False  # by this process
+
+    @contextmanager
+    def claimed(self, reuse: bool) -> Iterator[None]:
+        """Be the folder's only writer. It must be new or empty or, with `reuse`, hold a run."""
+        with writing(self.name):
+            if (self._entries() or self.path.is_file()) and not self._is_run():
+                raise InputError(f"{self.name} is not empty and is not a run; choose a new folder")
+            if not reuse:
+                self._require_no_run()
+            self._lock = lock(self.path)
+        try:
+            if not reuse:
+                self._require_no_run()  # another writer may have come and gone
+            yield
+        finally:
+            self._lock.release()
+
+    def start(self, settings: Settings, data: Dataset, vocabulary: Vocabulary | None) -> None:
+        """Replace any run here with one that has no checkpoint yet."""
+        self.clear()
+        self.started = True
+        versions = {name: version(name) for name in _LIBRARIES}
+        manifest = {"format": FORMAT, "settings": asdict(settings), "versions": versions}
+        self._write(_MANIFEST, json.dumps(manifest, indent=2) + "\n")
+        with writing(self.name), replacing(self.path / _DATA) as file:
+            write_data(file, data, vocabulary)
+
+    def clear(self) -> None:
+        """Remove a run's own files, and no others."""
+        self._lock.confirm()
+        with writing(self.name):
+            if self.checkpoints.folder.exists():
+                self.checkpoints.folder.rmtree()
+            for name in (_REPORT, _METRICS, _DATA, _MANIFEST):
+                for leftover in (name + PARTIAL, name):
+                    (self.path / leftover).unlink(missing_ok=True)
+
+    def save(self, step: int, **trees: Any) -> None:
+        self._lock.confirm()
+        self.checkpoints.save(step, **trees)
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        self._write(_METRICS, "".join(json.dumps(row) + "\n" for row in history))
+
+    def write_report(self, report: Report) -> None:
+        self._write(_REPORT, json.dumps(report.as_json(), indent=2) + "\n")
+
+    def has_progress(self) -> bool:
+        return self.checkpoints.latest() is not None or (self.path / _REPORT).exists()
+
+    def can_resume(self) -> bool:
+        """Whether anything was saved. A run that this version cannot read is refused."""
+        return self._is_run() and bool(self.settings()) and self.has_progress()
+
+    def settings(self) -> Settings:
+        path = self.path / _MANIFEST
+        with reading(path):
+            if not path.exists():
+                cause = f"it has no {_MANIFEST}" if self.path.exists() else "no such folder"
+                raise InputError(f"{self.name} is not a run: {cause}")
+            manifest = json.loads(path.read_bytes())
+            if manifest["format"] > FORMAT or set(manifest["settings"]) - set(asdict(Settings())):
+                raise InputError(
+                    f"{self.name} was saved in a newer format ({manifest['format']}; this version "
+                    f"reads {FORMAT}) or with newer settings; upgrade graphrec-jax to open it"
+                )
+            return Settings(**manifest["settings"])
+
+    def data(self) -> tuple[Dataset, Vocabulary | None]:
+        with reading(self.path / _DATA):
+            return read_data((self.path / _DATA).read_bytes())
+
+    def history(self) -> list[dict[str, Any]]:
+        path = self.path / _METRICS
+        with reading(path):
+            return list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []
+
+    def report(self) -> Report | None:
+        """None until training has finished."""
+        path = self.path / _REPORT
+        with reading(path):
+            return Report.from_json(json.loads(path.read_bytes())) if path.exists() else None
+
+    def _write(self, name: str, text: str) -> None:
+        self._lock.confirm()
+        with writing(self.name), replacing(self.path / name) as file:
+            file.write(text.encode())
+
+    def _entries(self) -> set[str]:
+        names = {entry.name for entry in self.path.iterdir()} if self.path.is_dir() else set()
+        return names - {LOCK, _MANIFEST + PARTIAL}
+
+    def _is_run(self) -> bool:
+        """Other programs write a `run.json` too."""
+        if _MANIFEST not in self._entries():
+            return False
+        with reading(self.path / _MANIFEST):
+            return "graphrec-jax" in (self.path / _MANIFEST).read_text()
+
+    def _require_no_run(self) -> None:
+        if self._is_run():
+            raise InputError(
+                f"{self.name} already holds a run; choose another folder, or pass --resume to "
+                "continue it or --overwrite to replace it (in Python, resume= or overwrite=True)"
+            )
+
+
+@contextmanager
+def new_folder(model: str, parent: str = "runs") -> Iterator[str]:
+    """A folder that nobody else has, named for the time and the model. It goes if left unused."""
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{model}"
+    with writing(parent):
+        Path(parent).mkdir(exist_ok=True)
+        for number in count(1):
+            path = Path(parent, name if number == 1 else f"{name}-{number}")
+            try:
+                path.mkdir()
+                break
+            except FileExistsError:
+                continue
+    try:
+        yield str(path)
+    finally:
+        if set(os.listdir(path)) <= {LOCK}:
+            shutil.rmtree(path)

@@ -1,0 +1,90 @@
+"""Training with a run folder: what is restored, and when it is saved."""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.errors import InputError
+from graphrec_jax.graph.vocabulary import Vocabulary
+from graphrec_jax.runs.checkpoints import restored
+from graphrec_jax.runs.folder import RunFolder
+from graphrec_jax.runs.stored_data import data_difference
+from graphrec_jax.settings import Settings
+from graphrec_jax.training.loop import Evaluation, Trainer
+
+_SAVE_SECONDS = 60
+_SAVE_SHARE = 0.02  # of the time, at most, that training waits for timed saves
+_HISTORY_SECONDS = 2  # a bucket takes about one write a second to an object
+
+
+def require_same(run: RunFolder, settings: Settings, data: Dataset) -> Vocabulary | None:
+    """Refuse to resume with anything that would change the result. Returns the run's vocabulary."""
+    before, now = asdict(run.settings()), asdict(settings)
+    changes = [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
+    stored, vocabulary = run.data()
+    if difference := "; ".join(changes) or data_difference(stored, data):
+        raise InputError(
+            f"cannot resume {run.name}: {difference}. Repeat the first command with --resume, "
+            "or choose another --out"
+        )
+    return vocabulary
+
+
+def history_row(evaluation: Evaluation) -> dict[str, Any]:
+    score = evaluation.validation
+    return {
+        "step": evaluation.step,
+        "loss": evaluation.loss,
+        "mae": score and score.mae,
+        "rmse": score and score.rmse,
+        "ratings_per_second": evaluation.ratings_per_second,
+    }
+
+
+def restore(run: RunFolder, trainer: Trainer) -> list[dict[str, Any]]:
+    """Put the latest checkpoint, if there is one, into `trainer`. Returns the history up to it."""
+    if (step := run.checkpoints.latest()) is None:
+        return []
+    saved = run.checkpoints.load(step, "best", "state")
+    if "state" not in saved:
+        raise InputError(f"cannot resume {run.name}: it is a saved model, with no training state")
+    trainer.state = restored(trainer.state, saved["state"])
+    trainer.best = restored(trainer.best, saved["best"])
+    return [row for row in run.history() if row["step"] <= step]
+
+
+def run_and_save(
+    run: RunFolder,
+    trainer: Trainer,
+    history: list[dict[str, Any]],
+    every: int | None,
+    signals: list[int],
+) -> Iterator[Evaluation | None]:
+    """`trainer.run`, with a save each `every` steps or by time, at the end, and on a signal.
+
+    The caller keeps `history` up to date. After a signal, the steps end early.
+    """
+    save_at, history_at = time.monotonic() + _SAVE_SECONDS, 0.0
+    try:
+        for evaluation in trainer.run(every):
+            yield evaluation
+            now, stopping = time.monotonic(), bool(signals)
+            due = trainer.step % every == 0 if every else now >= save_at
+            saves = due or stopping or trainer.finished
+            if saves or (evaluation and now >= history_at):
+                run.write_history(history)
+                history_at = now + _HISTORY_SECONDS
+            if saves:
+                run.save(trainer.step, best=trainer.best, state=trainer.state)
+                save_at = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
+            if stopping:
+                break
+    finally:
+        run.checkpoints.wait()
+    if signals:
+        tqdm.write(f"Saved step {trainer.step:,} in {run.name}; --resume continues.", sys.stderr)

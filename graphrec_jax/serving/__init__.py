@@ -1,0 +1,1 @@
+"""A trained model's answers, in indices: predictions, top lists, explanations and scores."""

@@ -1,0 +1,72 @@
+"""The two kinds of trained model behind a `Recommender`: a Flax network, and centrality."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any, cast
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from graphrec_jax.baselines.centrality.model import CentralityModel
+from graphrec_jax.baselines.centrality.profiles import Rule
+from graphrec_jax.data.dataset import Dataset, Indices
+from graphrec_jax.graph.graph import Graph
+from graphrec_jax.model.base import RatingModel, Variables
+from graphrec_jax.serving.top import Top, top_on_device
+from graphrec_jax.training.predict import Predictor
+
+# Ratings [n], and which of them are fallbacks, for a model that has any.
+Predicted = tuple[NDArray[np.float32], NDArray[np.bool_] | None]
+
+_HOST_CELLS = 1 << 20
+
+
+class Network:
+    def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
+        self.net, self.graph, self.variables = net, graph, jax.device_put(variables)
+        self.predictor = Predictor(net, self.variables, graph)
+
+    def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
+        return self.predictor.predict(user_index, item_index), None
+
+    def top(
+        self, users: Indices, candidates: Indices, barred: sparse.csr_array, n: int
+    ) -> Iterator[Top]:
+        low, high = self.predictor.low, self.predictor.high
+        for scores, positions in top_on_device(self.predictor, users, candidates, barred, n):
+            yield np.where(scores > -np.inf, scores.clip(low, high), scores), positions
+
+    @cached_property
+    def attention(self) -> dict[str, NDArray[np.float32]]:
+        """The weights `alpha`, `beta` and `mu` that the model has, laid out as their relations."""
+        return dict(jax.device_get(_attention(self.net, self.variables["params"], self.graph)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
+    _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
+    found = sown.get("intermediates", {})
+    return {name: found[name]["weights"][0] for name in ("alpha", "beta", "mu") if name in found}
+
+
+class Centrality:
+    def __init__(self, train: Dataset, rule: str) -> None:
+        self.model = CentralityModel(train, cast(Rule, rule))
+
+    def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
+        return self.model.predict_with_fallback(user_index, item_index)
+
+    def top(
+        self, users: Indices, candidates: Indices, barred: sparse.csr_array, n: int
+    ) -> Iterator[Top]:
+        block = max(1, _HOST_CELLS // len(candidates))
+        for first in range(0, len(users), block):
+            scores = self.model.predict(users[first : first + block, None], candidates)
+            scores[barred[first : first + block].toarray()] = -np.inf
+            positions = np.argsort(-scores, axis=1, kind="stable")[:, :n].copy()
+            yield np.take_along_axis(scores, positions, axis=1), positions
+
+
+Engine = Network | Centrality
