@@ -37,10 +37,11 @@ def terms(
     h, links = h_item, view.trusted
     if links is not None:
         sent = h_item if per_pair else links.source.gather(h_item)
-        h_social, beta = _attend(w, "beta", links, sent, p, per_pair)
+        h_social = _attend(w, "beta", links, sent, p, per_pair)
         h = torch.cat([h_item, h_social], -1)
-        friends = links.owner.weighted_sum(beta, user_taste, links.source)
-        user_taste = user_taste + w["influence"] * friends
+        friends = links.owner.weighted_sum(None, user_taste, links.source)
+        count = links.owner.sum(torch.ones_like(links.neighbour))
+        user_taste = user_taste + w["influence"] * friends / (count[:, None] + torch.e)
     h = combine(w, h) + h_item
 
     out = head(w, user.gather(linear(w, "head_user", h)), _item_half(w, z, item))
@@ -66,12 +67,12 @@ def _rating_aggregation(
         sent = linear(w, f"{mlp}/output", hidden.relu_()).relu_()
     else:
         sent = message(w, mlp, edges.node.gather(nodes), edges.level.gather(w["e"].to(nodes.dtype)))
-    return _attend(w, name, edges, sent, query, per_pair)[0]
+    return _attend(w, name, edges, sent, query, per_pair)
 
 
 def _attend(
     w: Weights, name: str, edges: Relation, sent: Tensor, query: Tensor, per_pair: bool
-) -> tuple[Tensor, Tensor]:
+) -> Tensor:
     """`sent` has a row for each source if `per_pair`, and else for each edge."""
     owner = edges.owner
     if per_pair:
@@ -86,7 +87,7 @@ def _attend(
     mass = (scores - owner.gather(peak)).exp()
     weights = mass / owner.gather(owner.sum(mass) + (null - peak).exp())
     summed = owner.weighted_sum(weights, sent, edges.source if per_pair else None)
-    return linear(w, f"{name}/output", summed).relu_(), weights
+    return linear(w, f"{name}/output", summed).relu_()
 
 
 def _taste(

@@ -17,6 +17,7 @@ COMMANDS: tuple[str, ...] = (
     "inspect",
     "centrality",
     "tune",
+    "bench",
     "reproduce",
 )
 
