@@ -69,7 +69,7 @@ def fit(
         if settings.model != "centrality":
             graph = build_graph(train, vocabulary=vocabulary)
         if run and not resumes:
-            run.start(settings, data, graph and graph.vocabulary)
+            run.start(settings, data, graph.vocabulary if graph else None)
         loaded = time.perf_counter()
 
         engine: Engine
@@ -146,7 +146,8 @@ def _train(
     bar = tqdm(
         total=trainer.last_step, initial=trainer.step, unit="step", disable=hidden, leave=False
     )
-    with deferred_signals() if run else nullcontext([]) as signals, bar:
+    deferred: Any = deferred_signals() if run else nullcontext([])
+    with deferred as signals, bar:
         for evaluation in (
             run_and_save(run, trainer, history, every, signals) if run else trainer.run()
         ):

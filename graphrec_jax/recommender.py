@@ -16,7 +16,6 @@ from graphrec_jax.errors import InputError
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.models import make_net
 from graphrec_jax.report import Report
-from graphrec_jax.runs.checkpoints import nested
 from graphrec_jax.runs.folder import RunFolder
 from graphrec_jax.serving import lists
 from graphrec_jax.serving.assessment import Assessment, assess
@@ -169,8 +168,7 @@ class Recommender:
         if settings.model == "centrality":
             return cls(data, settings, Centrality(train, settings.centrality_rule), run.report())
 
-        step = run.checkpoints.latest()
-        best = {} if step is None else nested(run.checkpoints.load(step, "best")["best"])
+        best = run.checkpoints.best()
         if not best or best.get("step") == 0:
             raise InputError(
                 f"{run.name} has no trained weights: its training stopped early, or its "

@@ -25,5 +25,6 @@ class Report:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Report":
-        scores = {part: stored[part] and Score(**stored[part]) for part in ("validation", "test")}
+        parts = ("validation", "test")
+        scores: Any = {part: stored[part] and Score(**stored[part]) for part in parts}
         return cls(**stored | scores)

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         saving = {name: getattr(args, name) for name in ("resume", "overwrite", "checkpoint_every")}
         model = fit(data, train_ratio=args.train_ratio, out=folder, **saving, **chosen)
     assert model.report is not None
-    result = model.report.as_json() | {"links": len(data.truster), "run": folder}
+    result: dict[str, Any] = model.report.as_json() | {"links": len(data.truster), "run": folder}
     result["references"] = _references(model.data)
     result["seconds"]["load"] += before_fit
     result["seconds"]["total"] = time.perf_counter() - started

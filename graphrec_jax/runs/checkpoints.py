@@ -81,12 +81,18 @@ class Checkpoints:
                 raise ValueError("its checksum does not match")
         return dict(loaded)
 
+    def best(self) -> dict[str, Any]:
+        """The latest checkpoint's `best` as nested dicts; empty if there is no checkpoint."""
+        while (step := self.latest()) is not None:
+            try:
+                return dict(traverse_util.unflatten_dict(self.load(step, "best")["best"], sep="/"))
+            except InputError:
+                if self.latest() == step:  # or else a live training has just replaced it
+                    raise
+        return {}
+
     def _entries(self) -> list[epath.Path]:
         return list(self.folder.iterdir()) if self.folder.exists() else []
-
-
-def nested(arrays: Arrays) -> dict[str, Any]:
-    return dict(traverse_util.unflatten_dict(arrays, sep="/"))
 
 
 def restored(like: Any, arrays: Arrays) -> Any:

@@ -1,0 +1,27 @@
+"""One small data set and its trained models, so that each program is compiled once."""
+
+from dataclasses import replace
+from functools import cache
+
+import pandas as pd
+
+import graphrec_jax as gr
+from graphrec_jax.data.ids import Ids
+from graphrec_jax.data.synthetic import generate
+
+AWKWARD = ["=1+1", 'say "hi"', "a,b", "[red]x[/red]", "007", "two\nlines", "<r>x</r>", "NA", "é"]
+STEPS = 30
+
+_plain = generate(users=150, items=600, ratings=3000, links=500)
+DATA = replace(_plain, items=Ids(pd.Index(AWKWARD + [f"i{n}" for n in range(len(AWKWARD), 600)])))
+
+
+@cache
+def trained(model="graphrec", preset="default"):
+    return gr.fit(DATA, model=model, preset=preset, max_steps=STEPS, evaluate_every=10)
+
+
+def everything(model):
+    """A prediction for each rating of the data."""
+    ratings = DATA.to_frame()
+    return model.predict(ratings["user"], ratings["item"])
