@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Any
 
 from graphrec_jax.cli.output import note
 from graphrec_jax.cli.runtime import start_jax
@@ -24,8 +25,20 @@ def add_file_arguments(parser: argparse.ArgumentParser, columns: str | None = No
     )
 
 
+def quiet_orbax() -> None:
+    """When one read of a damaged checkpoint fails, the others each print a traceback."""
+
+    def hook(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = hook
+
+
 def open_run(args: argparse.Namespace) -> Recommender:
     start_jax()
+    quiet_orbax()
     from graphrec_jax.recommender import Recommender
 
     model = Recommender.load(args.folder)

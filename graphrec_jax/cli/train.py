@@ -7,6 +7,7 @@ import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from graphrec_jax.cli.opening import quiet_orbax
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax
@@ -44,6 +45,7 @@ def run(args: argparse.Namespace) -> None:
     note(f"{len(data.users):,} users, {len(data.items):,} items, {len(data):,} ratings, {links}")
 
     start_jax()
+    quiet_orbax()
     from graphrec_jax.fitting import fit
     from graphrec_jax.runs.folder import new_folder
 

@@ -1,0 +1,196 @@
+import json
+import os
+import shutil
+import signal
+from dataclasses import replace
+
+import fsspec.implementations.memory
+import numpy as np
+import pandas as pd
+import pytest
+from etils.epath import backend
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphrec_jax as gr
+from graphrec_jax import fitting
+from graphrec_jax.data.ids import Ids, factorize
+from graphrec_jax.graph import vocabulary
+from graphrec_jax.runs.folder import RunFolder, new_folder
+from graphrec_jax.runs.stored_data import read_data, write_data
+from tests.serving.shared import DATA, STEPS, everything, trained
+
+SETTINGS = {"max_steps": STEPS, "evaluate_every": 10}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    gr.fit(DATA, out=folder, **SETTINGS)
+    return folder
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.read_bytes() for path in files}
+
+
+def test_fit_touches_no_file_without_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gr.fit(DATA, **SETTINGS)
+    assert not os.listdir()
+
+
+def test_a_run_holds_the_model_and_each_evaluation(run):
+    np.testing.assert_array_equal(everything(gr.Recommender.load(run)), everything(trained()))
+    history = pd.read_json(run / "metrics.jsonl", lines=True)
+    assert history["step"].tolist() == [10, 20, 30]
+    assert history["rmse"].min() == pytest.approx(trained().report.validation.rmse)
+    assert os.listdir(run / "checkpoints") == ["30"]
+
+
+def test_ctrl_c_saves_first_and_the_run_resumes_exactly(tmp_path, monkeypatch):
+    row = fitting.history_row
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            fitting, "history_row", lambda e: signal.raise_signal(signal.SIGINT) or row(e)
+        )
+        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            gr.fit(DATA, out=tmp_path, **SETTINGS)
+        assert signal.signal(signal.SIGINT, earlier) is signal.default_int_handler
+    assert gr.Recommender.load(tmp_path).report is None
+    model = gr.fit(DATA, out=tmp_path, resume=True, **SETTINGS)
+    assert model.report.resumed_from == 10
+    np.testing.assert_array_equal(everything(model), everything(trained()))
+
+
+def test_resuming_a_finished_run_changes_nothing(run):
+    before = contents(run)
+    report = gr.fit(DATA, out=run, resume=True, **SETTINGS).report
+    assert (report.resumed_from, report.test) == (STEPS, trained().report.test)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    ("data", "chosen", "cause"),
+    [
+        (DATA, {"seed": 1}, "seed was 0 and is now 1"),
+        (DATA, {"train_ratio": 0.6}, "differs in its split"),
+        (DATA.take(np.arange(2000)), {}, "3,000 ratings and the data has 2,000"),
+        (replace(DATA, rating=6 - DATA.rating), {}, "differs in its ratings"),
+        (replace(DATA, truster=DATA.trustee, trustee=DATA.truster), {}, "differs in its links"),
+        (replace(DATA, users=Ids(DATA.users.labels + 1)), {}, "other ids for its users"),
+        (DATA, {"resume": False}, "already holds a run"),
+    ],
+)
+def test_a_run_is_not_continued_with_anything_else(run, data, chosen, cause):
+    before = contents(run)
+    with pytest.raises(gr.InputError, match=cause):
+        gr.fit(data, out=run, **{"resume": True} | SETTINGS | chosen)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "run.json"])
+@pytest.mark.parametrize("option", [{}, {"resume": True}, {"overwrite": True}])
+def test_other_folders_are_left_alone(tmp_path, name, option):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(gr.InputError, match="is not a run"):
+        gr.fit(DATA, out=tmp_path, **option)
+    assert os.listdir(tmp_path) == [name]
+
+
+def test_overwrite_replaces_only_the_run(run):
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(gr.InputError, match="already holds a run"):
+        trained("centrality").save(run)
+    trained("centrality").save(run, overwrite=True)
+    assert gr.Recommender.load(run).settings.model == "centrality"
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_in_use_or_out_of_reach_is_refused(tmp_path):
+    with RunFolder(tmp_path).claimed(reuse=False), pytest.raises(gr.InputError, match="in use"):
+        gr.fit(DATA, out=tmp_path, resume=True)
+    (tmp_path / "file").touch()
+    with pytest.raises(gr.InputError, match="cannot be written"):
+        gr.fit(DATA, out=tmp_path / "file" / "run")
+
+
+def test_a_failed_start_leaves_the_folder_free(tmp_path):
+    with pytest.raises(gr.TrainingError):
+        gr.fit(DATA, out=tmp_path, learning_rate=1e30)
+    assert not contents(tmp_path)
+
+
+def test_new_folders_never_clash(tmp_path):
+    with new_folder("mf", tmp_path) as first, new_folder("mf", tmp_path) as second:
+        assert first != second
+    assert not os.listdir(tmp_path)
+
+
+# Orbax's other reads outlive the one that fails.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_damage_to_any_file_is_named_or_harmless(run):
+    expected, refused = everything(trained()), set()
+    for path, raw in contents(run).items():
+        if "state" in path.parts or not raw:
+            continue
+        middle = len(raw) // 2
+        changed = raw[:middle] + bytes([raw[middle] ^ 255]) + raw[middle + 1 :]
+        for damaged in (changed, raw[:middle]) if path.parent == run else (changed,):
+            path.write_bytes(damaged)
+            try:
+                np.testing.assert_array_equal(everything(gr.Recommender.load(run)), expected)
+            except gr.InputError as error:
+                refused.add((path.relative_to(run).parts[0], "damaged" in str(error)))
+        path.write_bytes(raw)
+    assert {("run.json", True), ("data.npz", True), ("checkpoints", True)} <= refused
+
+
+def test_a_newer_or_absent_run_is_named(run):
+    manifest = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(manifest | {"format": manifest["format"] + 1}))
+    with pytest.raises(gr.InputError, match="newer format"):
+        gr.Recommender.load(run)
+    with pytest.raises(gr.InputError, match="no such folder"):
+        gr.Recommender.load(run / "absent")
+
+
+def test_loading_does_not_depend_on_how_tables_are_rounded(run, monkeypatch):
+    monkeypatch.setattr(vocabulary, "round_up", lambda size: size + 100)
+    np.testing.assert_array_equal(everything(gr.Recommender.load(run)), everything(trained()))
+
+
+@given(st.lists(st.integers() | st.text() | st.just(1.5), min_size=1))
+def test_ids_are_stored_exactly(tmp_path_factory, values):
+    ids = Ids().including(factorize(values)[1])[0]
+    path = tmp_path_factory.getbasetemp() / "ids.npz"
+    with path.open("wb") as file:
+        write_data(file, replace(trained("centrality").data, factors=ids), None)
+    assert read_data(path.read_bytes())[0].factors.labels.tolist() == ids.labels.tolist()
+
+
+def test_a_bucket_holds_a_run_and_its_newest_writer_wins(monkeypatch):
+    """Centrality has no Orbax checkpoint, so a file system in memory sees every access."""
+
+    class Bucket(fsspec.implementations.memory.MemoryFileSystem):
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(os.fspath(path).removeprefix("gs:/"))
+
+    monkeypatch.setattr(backend._FileSystemSpecBackend, "_get_filesystem", lambda *_: Bucket())
+    monkeypatch.setenv("EPATH_USE_TF", "0")
+    model = gr.fit(DATA, model="centrality", out="gs://bucket/run")
+    loaded = gr.Recommender.load("gs://bucket/run")
+    np.testing.assert_array_equal(everything(loaded), everything(model))
+    older, newer = RunFolder("gs://bucket/run"), RunFolder("gs://bucket/run")
+    with older.claimed(reuse=True), newer.claimed(reuse=True):
+        newer.write_history([])
+        with pytest.raises(gr.TrainingError, match="taken over"):
+            older.write_history([])
