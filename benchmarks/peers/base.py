@@ -15,6 +15,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 class Peer:
+    least_steps = 1
+
     def __init__(self, task: Task, weights: dict[str, Any], device: str = "cpu") -> None:
         self.task, self.initial, self.device = task, weights, torch.device(device)
         self.edges = Edges(task.train, weights, self.device)

@@ -26,6 +26,8 @@ _PROFILED_STEPS = 3
 
 
 class Ours:
+    least_steps = 10  # each call allocates its buffers, and training takes many steps in a call
+
     def __init__(self, task: Task) -> None:
         self.task, self.net = task, make_net(task.settings)
         self.graph = jax.block_until_ready(build_graph(task.train))

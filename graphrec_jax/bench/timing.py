@@ -13,6 +13,7 @@ class Contender(Protocol):
     """A model in training. No method returns or yields before the device has finished."""
 
     targets_per_step: int
+    least_steps: int  # in a timed round
 
     def restart(self, evaluate_every: int) -> None:
         """Go back to the initial weights and a fresh optimiser."""
@@ -76,8 +77,9 @@ class Stopwatch:
         next(self.contender.evaluations())
 
     def round(self, seconds: float) -> None:
-        """Time as many steps as fit in about `seconds`, and at least one."""
-        steps = max(1, round(seconds / min([self._once, *self._step_seconds])))
+        """Time as many steps as fit in about `seconds`, or else the contender's least."""
+        fitting = round(seconds / min([self._once, *self._step_seconds]))
+        steps = max(self.contender.least_steps, fitting)
         self._step_seconds.append(seconds_of(lambda: self.contender.advance(steps)) / steps)
 
     def race(self) -> Race:

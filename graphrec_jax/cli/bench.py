@@ -74,7 +74,7 @@ def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
         type=_seconds,
         default=1.0,
         metavar="S",
-        help="a round is about this long, and at least one step (1)",
+        help="a round is about this long, unless steps are slow (1)",
     )
     group.add_argument("--seed", type=int, default=0, help="seeds the split, weights and targets")
 
