@@ -1,6 +1,7 @@
 """Paths on disk or in a bucket, and the errors of reading and writing them."""
 
 import os
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -57,7 +58,10 @@ def reading(name: object) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror or error}") from error
     except Exception as error:
-        cause = str(error).partition("\n")[0][:200]
+        first: BaseException = error
+        while first.__cause__ is not None:
+            first = first.__cause__
+        cause = textwrap.shorten(str(first), 120)
         raise InputError(
             f"{name}: missing or damaged ({cause}); restore the run from a copy, or train again"
         ) from error
