@@ -14,7 +14,7 @@ from graphrec_jax.graph.graph import Graph, Opinions, Ratings
 from graphrec_jax.graph.mesh import WHOLE, device_count, put
 from graphrec_jax.graph.scale import find_scale
 from graphrec_jax.graph.segments import Segments, build_segments, next_multiple, round_up
-from graphrec_jax.graph.vocabulary import Vocabulary, make_roster
+from graphrec_jax.graph.vocabulary import FREQUENT, Roster, Vocabulary, make_roster
 
 
 def build_graph(
@@ -57,8 +57,8 @@ def build_graph(
         users, items = vocabulary.users.with_rows(user_rows), vocabulary.items.with_rows(item_rows)
 
     level, levels = scale.level_of(rating), len(scale.levels)
-    item_opinions, item_source = _opinions(item, level, item_rows, levels, mesh)
-    user_opinions, user_source = _opinions(user, level, user_rows, levels, mesh)
+    item_opinions, item_source = _opinions(item, level, items, levels, mesh)
+    user_opinions, user_source = _opinions(user, level, users, levels, mesh)
 
     def plain(owner: Indices, neighbour: Indices, shape: tuple[int, int]) -> Segments | None:
         if len(owner) == 0:
@@ -95,13 +95,20 @@ def _by_row(
 
 
 def _opinions(
-    node: Indices, level: Indices, nodes: int, levels: int, mesh: Mesh | None
+    node: Indices, level: Indices, roster: Roster, levels: int, mesh: Mesh | None
 ) -> tuple[Opinions, NDArray[np.int32]]:
-    """The distinct (node, level) pairs, padded, and the pair of each edge, `[edges]`."""
+    """The distinct (node, level) pairs, frequent nodes' first, and each edge's pair, `[edges]`."""
     key = node.astype(np.int64) * levels + level
-    occurs = np.zeros(nodes * levels, bool)
+    occurs = np.zeros(len(roster.degree) * levels, bool)
     occurs[key] = True
     pairs = np.flatnonzero(occurs)
-    pairs = np.pad(pairs, (0, round_up(len(pairs), device_count(mesh)) - len(pairs)), mode="edge")
-    opinions = Opinions(*(put(x.astype(np.int32), mesh) for x in np.divmod(pairs, levels)))
-    return opinions, (np.cumsum(occurs, dtype=np.int32) - 1)[key]
+    is_frequent = np.asarray(roster.degree)[pairs // levels] >= FREQUENT
+    pairs = np.concatenate([pairs[is_frequent], pairs[~is_frequent]])
+    number = np.zeros(len(occurs), np.int32)
+    number[pairs] = np.arange(len(pairs))
+
+    devices = device_count(mesh)
+    padding = round_up(len(pairs) + 1, devices) - len(pairs)
+    pairs = np.pad(pairs, (0, padding), constant_values=len(occurs) - 1)  # the unknown node's
+    nodes, their_levels = (put(x.astype(np.int32), mesh) for x in np.divmod(pairs, levels))
+    return Opinions(nodes, their_levels, round_up(int(is_frequent.sum()) + 1, devices)), number[key]

@@ -23,6 +23,9 @@ class Opinions(struct.PyTreeNode):
 
     node: jax.Array  # int32 [pairs]
     level: jax.Array  # int32 [pairs]
+    frequent: int = struct.field(
+        pytree_node=False
+    )  # rows that hold all frequent nodes' pairs, and one more
 
 
 class Graph(struct.PyTreeNode):

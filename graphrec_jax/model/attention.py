@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import Scorer, aggregate
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.layers import Linear
+from graphrec_jax.model.layers import Linear, relu
 
 # Called as `attention(features, dtype, name=...)`. The module maps (messages, queries) to a Scorer.
 AttentionClass = Callable[..., nn.Module]
@@ -28,12 +28,16 @@ class Attention(nn.Module):
     @nn.compact
     def __call__(self, messages: jax.Array, queries: jax.Array) -> Scorer:
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
-        key = Linear(self.features, self.dtype, use_bias=False, name="key")(messages)
-        query = Linear(self.features, self.dtype, name="query")(queries)
         w2 = self.param("w2", nn.initializers.normal(0.1), (self.features,))
 
+        # `w2 · relu(x)` is `sign(w2) · relu(|w2| x)`. In this form the gradient of `w2` comes
+        # from the keys and queries, and the backward pass keeps nothing for it on the edges.
+        size, sign = jnp.abs(w2), jnp.sign(jax.lax.stop_gradient(w2))
+        key = Linear(self.features, self.dtype, use_bias=False, name="key")(messages, size)
+        query = Linear(self.features, self.dtype, name="query")(queries, size)
+
         def score(key: jax.Array, query: jax.Array) -> jax.Array:
-            return jnp.matmul(nn.relu(key + query).astype(jnp.float32), w2, precision="highest")
+            return jnp.matmul(relu(key + query).astype(jnp.float32), sign, precision="highest")
 
         return Scorer(score, key.astype(self.dtype), query.astype(self.dtype))
 
@@ -56,4 +60,4 @@ class Aggregator(nn.Module):
             null_score = self.param("null_score", nn.initializers.ones, ())
         summed, weights = aggregate(neighbours, messages.astype(self.dtype), scorer, null_score)
         self.sow("intermediates", "weights", weights)
-        return nn.relu(Linear(self.features, self.dtype, name="output")(summed))
+        return relu(Linear(self.features, self.dtype, name="output")(summed))

@@ -12,7 +12,7 @@ from graphrec_jax.graph.graph import Graph, Opinions
 from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
 from graphrec_jax.model.base import Encodings, RatingModel
 from graphrec_jax.model.evidence import Evidence, RidgeBiases
-from graphrec_jax.model.layers import Embedding, Linear, Table
+from graphrec_jax.model.layers import Embedding, Linear, Table, relu
 from graphrec_jax.model.taste import Taste
 
 
@@ -29,7 +29,7 @@ class OpinionMessage(nn.Module):
         if e is not None:
             opinion = Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
             hidden += take(opinion, pairs.level)
-        return nn.relu(Linear(self.features, self.dtype, name="output")(nn.relu(hidden)))
+        return relu(Linear(self.features, self.dtype, name="output")(relu(hidden)))
 
 
 class Head(nn.Module):
@@ -41,8 +41,8 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, from_user: jax.Array, from_item: jax.Array) -> jax.Array:
-        hidden = nn.relu(from_user + from_item)
-        hidden = nn.relu(Linear(self.features, self.dtype, name="hidden")(hidden))
+        hidden = relu(from_user + from_item)
+        hidden = relu(Linear(self.features, self.dtype, name="hidden")(hidden))
         return Linear(self.outputs, kernel_init=nn.initializers.normal(0.01), name="w")(hidden)
 
 
@@ -123,7 +123,7 @@ class GraphRec(RatingModel):
         if self.social and graph.trusted is not None:
             h_social = aggregator("beta", self.social_attention)(graph.trusted, h_item, p)
             h = jnp.concatenate([h_item, h_social], axis=-1)
-        h = skip(nn.relu(linear("h_output", nn.relu(linear("h_hidden", h)))), h_item)
+        h = skip(relu(linear("h_output", relu(linear("h_hidden", h)))), h_item)
 
         users = {"encoding": h, "head": linear("head_user", drop(h))}
         items = {"encoding": z, "head": linear("head_item", drop(z), use_bias=False)}

@@ -12,6 +12,15 @@ from graphrec_jax.graph.vocabulary import FREQUENT, Roster
 TABLE = "table"  # parameters of this name have their own learning rate and an L2 penalty
 
 
+@jax.custom_jvp
+def relu(x: jax.Array) -> jax.Array:
+    """`max(x, 0)`. Its gradient reads the output, so the input need not be kept as well."""
+    return jnp.maximum(x, 0)
+
+
+relu.defjvps(lambda tangent, output, _: tangent * (output > 0))
+
+
 class Table(nn.Module):
     """A learned `[size, features]` table."""
 
@@ -31,13 +40,21 @@ class Embedding(nn.Module):
     frequent_only: bool = False
     spread: float = 0.1
 
-    @nn.compact
     def __call__(self, roster: Roster) -> jax.Array:
         """float32 `[rows, features]` for the nodes of `roster`."""
-        least, size = (FREQUENT, roster.frequent) if self.frequent_only else (1, roster.rated)
-        table = self.param(TABLE, nn.initializers.normal(self.spread), (size, self.features))
-        found = take(table, jnp.minimum(roster.rank, size - 1))
-        return jnp.where((roster.degree >= least)[:, None], found, 0)
+        return self.look_up(self.table(roster), roster.rank, roster.degree)
+
+    @nn.compact
+    def table(self, roster: Roster) -> jax.Array:
+        """The vectors in order of rank, `[size, features]`. The last few may belong to nobody."""
+        size = roster.frequent if self.frequent_only else roster.rated
+        return self.param(TABLE, nn.initializers.normal(self.spread), (size, self.features))
+
+    @nn.nowrap
+    def look_up(self, table: jax.Array, rank: jax.Array, degree: jax.Array) -> jax.Array:
+        """The rows of `table` for nodes with these ranks and degrees, both `[n]`."""
+        found = take(table, jnp.minimum(rank, len(table) - 1))
+        return jnp.where((degree >= (FREQUENT if self.frequent_only else 1))[:, None], found, 0)
 
 
 class Linear(nn.Module):
@@ -49,15 +66,16 @@ class Linear(nn.Module):
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, scale: jax.Array | float = 1.0) -> jax.Array:
+        """`scale`, `[features]`, multiplies the output, at the cost of scaling the weights."""
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         # Accelerators round float32 products to fewer bits unless told not to.
         y = jnp.matmul(
             x.astype(self.dtype),
-            kernel.astype(self.dtype),
+            (kernel * scale).astype(self.dtype),
             precision="highest" if self.dtype == jnp.float32 else None,
             preferred_element_type=jnp.float32,
         )
         if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.features,))
+            y += scale * self.param("bias", nn.initializers.zeros, (self.features,))
         return y

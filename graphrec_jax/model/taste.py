@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import total
-from graphrec_jax.graph.blocks import take, weighted_sum
+from graphrec_jax.graph.blocks import add_at, take, weighted_sum
 from graphrec_jax.graph.graph import Opinions
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import FREQUENT, Roster
@@ -37,17 +37,22 @@ class Taste(nn.Module):
     ) -> jax.Array:
         """float32 `[owners, features]`."""
         own = Embedding(self.features, True, 0.1, name="own")(owners)
-        sent = Embedding(2 * self.features, True, 0.03, name="sent")(neighbours)
-        presence, slope = jnp.split(sent, 2, axis=-1)
+        sent = Embedding(2 * self.features, True, 0.03, name="sent")
+        presence, slope = jnp.split(sent.table(neighbours), 2, axis=-1)
+
         # What all neighbours share adds up in every sum at once, which makes training unstable.
-        weight = jnp.where(neighbours.degree >= FREQUENT, neighbours.degree, 0)[:, None]
-        shared = (weight * presence).sum(0) / jnp.maximum(weight.sum(), 1)
+        frequent = jnp.where(neighbours.degree >= FREQUENT, neighbours.degree, 0)
+        row = jnp.minimum(neighbours.rank, len(presence) - 1)
+        degree = add_at(jnp.zeros(len(presence), jnp.float32), row, frequent)[:, None]
+        shared = (degree * presence).sum(0) / jnp.maximum(degree.sum(), 1)
         # A popular neighbour enters many sums and says little in each.
-        damping = jnp.where(weight > 0, ((weight + 1) / 50) ** -0.25, 0)
-        presence = damping * (presence - shared)
-        messages = take(presence, opinions.node) + residual[:, None] / 2 * take(
-            slope, opinions.node
-        )
+        presence = (presence - shared) * ((degree + 1) / 50) ** -0.25
+
+        # Frequent nodes' pairs come first. All other edges read the last message, which is zero.
+        node, residual = opinions.node[: opinions.frequent], residual[: opinions.frequent, None]
+        where = take(neighbours.rank, node), take(neighbours.degree, node)
+        messages = sent.look_up(presence, *where) + residual / 2 * sent.look_up(slope, *where)
+        edges = edges.replace(source=jnp.minimum(edges.source, len(messages) - 1))
 
         count = total(edges, take(neighbours.degree >= FREQUENT, edges.neighbour))
         summed = weighted_sum(edges, jnp.ones(()), messages.astype(self.dtype))

@@ -22,6 +22,8 @@ OPTIMISERS = {
     "rmsprop": optax.scale_by_rms(decay=0.9, eps_in_sqrt=False),
 }
 _WARM_UP_STEPS = 5
+# Read by the CPU compiler alone, whose default order of operations holds a fifth more memory.
+_COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class Rates(NamedTuple):
@@ -114,7 +116,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     return _divided(TrainState(state.step + 1, state.key, params, average, optimiser, loss), graph)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
+@partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=_COMPILER_OPTIONS)
 def train_until(
     method: Method, state: TrainState, graph: Graph, rates: Rates, stop: int
 ) -> TrainState:
