@@ -14,6 +14,7 @@ from graphrec_jax.baselines.centrality.profiles import Rule
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.model.base import RatingModel, Variables
+from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
 from graphrec_jax.training.predict import Predictor
 
@@ -27,6 +28,7 @@ class Network:
     def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
         self.net, self.graph, self.variables = net, graph, jax.device_put(variables)
         self.predictor = Predictor(net, self.variables, graph)
+        fold_in(self.predictor, graph)
 
     def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
         return self.predictor.predict(user_index, item_index), None

@@ -1,0 +1,58 @@
+"""Taste vectors for users who came after training, by one ridge regression on fixed weights.
+
+The model sums a user's taste from their ratings and adds a vector that it learned for them. A new
+user has the sum alone, which on dense data costs about 3% of RMSE.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+from graphrec_jax.graph.graph import Graph, hide
+from graphrec_jax.graph.mesh import WHOLE, lay_out, mesh_of
+from graphrec_jax.graph.vocabulary import FREQUENT
+from graphrec_jax.model.base import gain_of
+from graphrec_jax.training.predict import Predictor
+
+_FOLDS = 4
+_PENALTY = 20.0  # against the squared error in standard deviations
+
+_hide = jax.jit(hide)
+
+
+@jax.jit
+def _whole_ratings(graph: Graph) -> Any:
+    return lay_out(tuple(vars(graph.ratings).values()), mesh_of(graph), WHOLE)
+
+
+def fold_in(predictor: Predictor, graph: Graph) -> None:
+    """Correct the tastes in `predictor` of users who have become frequent since training."""
+    trained_on = np.asarray(graph.vocabulary.users.degree, np.int64)
+    if "taste" not in predictor.users or graph.size == trained_on.sum():
+        return
+    user, item, rating = jax.device_get(_whole_ratings(graph))
+    is_new = (trained_on < FREQUENT) & (np.bincount(user, minlength=len(trained_on)) >= FREQUENT)
+    edges = np.flatnonzero(is_new[user])
+    if len(edges) == 0:
+        return
+
+    # As in training, a rating is predicted from a graph that does not hold it.
+    residual = np.zeros(graph.size)
+    for fold in (edges[first::_FOLDS] for first in range(_FOLDS)):
+        hidden = np.zeros(graph.size, bool)
+        hidden[fold] = True
+        without = Predictor(predictor.net, predictor.variables, _hide(graph, hidden))
+        residual[fold] = rating[fold] - without.predict(user[fold], item[fold])
+
+    # Each user's regression is one block of a single sparse system.
+    tastes = float(gain_of(predictor.variables)) * np.asarray(predictor.items["taste"])[item[edges]]
+    block = (np.cumsum(is_new) - 1)[user[edges]]
+    design = sparse.bsr_array((tastes[:, None], block, np.arange(len(edges) + 1))).tocsr()
+    unit = float(np.asarray(predictor.users["unit"])[0])
+    solved = lsqr(design, residual[edges] / unit, damp=_PENALTY**0.5)[0]
+    correction = np.zeros(predictor.users["taste"].shape, np.float32)
+    correction[is_new] = solved.reshape(is_new.sum(), -1)
+    predictor.users = predictor.users | {"taste": predictor.users["taste"] + correction}
