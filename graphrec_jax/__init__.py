@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from graphrec_jax.data.dataset import Dataset as Dataset
     from graphrec_jax.data.load import load as load
     from graphrec_jax.data.split import split as split
+    from graphrec_jax.data.synthetic import generate as generate
     from graphrec_jax.errors import InputError as InputError
     from graphrec_jax.errors import TrainingError as TrainingError
     from graphrec_jax.fitting import fit as fit
@@ -21,12 +22,20 @@ if TYPE_CHECKING:
     from graphrec_jax.graph.aggregate import aggregate as aggregate
     from graphrec_jax.graph.build import build_graph as build_graph
     from graphrec_jax.graph.graph import Graph as Graph
+    from graphrec_jax.graph.graph import hide as hide
     from graphrec_jax.graph.graph import sample_targets as sample_targets
+    from graphrec_jax.graph.mesh import device_mesh as device_mesh
     from graphrec_jax.metrics import mae as mae
     from graphrec_jax.metrics import rmse as rmse
     from graphrec_jax.model.attention import Attention as Attention
+    from graphrec_jax.model.base import RatingModel as RatingModel
     from graphrec_jax.model.graphrec import GraphRec as GraphRec
     from graphrec_jax.recommender import Recommender as Recommender
+    from graphrec_jax.training.step import Method as Method
+    from graphrec_jax.training.step import Rates as Rates
+    from graphrec_jax.training.step import init_state as init_state
+    from graphrec_jax.training.step import train_step as train_step
+    from graphrec_jax.training.step import train_until as train_until
     from graphrec_jax.tuning import tune as tune
 
 _HOMES = {
@@ -35,19 +44,28 @@ _HOMES = {
     "Graph": "graph.graph",
     "GraphRec": "model.graphrec",
     "InputError": "errors",
+    "Method": "training.step",
+    "Rates": "training.step",
+    "RatingModel": "model.base",
     "Recommender": "recommender",
     "Scorer": "graph.aggregate",
     "TrainingError": "errors",
     "aggregate": "graph.aggregate",
     "bipartite_centrality": "baselines.centrality.power",
     "build_graph": "graph.build",
+    "device_mesh": "graph.mesh",
     "eigenvector_centrality": "baselines.centrality.power",
     "fit": "fitting",
+    "generate": "data.synthetic",
+    "hide": "graph.graph",
+    "init_state": "training.step",
     "load": "data.load",
     "mae": "metrics",
     "rmse": "metrics",
     "sample_targets": "graph.graph",
     "split": "data.split",
+    "train_step": "training.step",
+    "train_until": "training.step",
     "tune": "tuning",
 }
 __all__ = sorted(_HOMES)
