@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint notebooks wheel
 
 demo: .venv/installed
 	$(BIN)/graphrec train demo
@@ -13,6 +13,20 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+notebooks: .venv/installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-execute notebooks/*.ipynb
+
+# Builds the wheel, installs it in a new environment, and runs it outside the checkout.
+wheel: | $(BIN)/python
+	rm -rf dist
+	$(BIN)/python -m pip wheel -q --no-deps -w dist .
+	set -e; place="$$(mktemp -d)"; trap 'rm -rf "$$place"' EXIT; \
+	$(BIN)/python -m venv "$$place/env"; cd "$$place"; \
+	env/bin/python -m pip install -q "$(CURDIR)"/dist/*.whl; \
+	test -f env/lib/*/site-packages/graphrec_jax/py.typed; \
+	env/bin/graphrec train demo; \
+	env/bin/graphrec bench demo --rounds 1
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
