@@ -93,7 +93,8 @@ def make_mutual(data: Dataset) -> Dataset:
 
 
 def set_factors(data: Dataset, tags: Tags) -> Dataset:
-    item = data.items.lookup(tags.item.labels)[tags.item.codes]
+    listed = data.items.lookup(tags.item.labels)
+    item = listed[tags.item.codes]
     rated = item >= 0
     if not rated.any():
         raise no_shared_id(tags.name, "item", tags.item.labels, data.items)
@@ -101,7 +102,7 @@ def set_factors(data: Dataset, tags: Tags) -> Dataset:
     factors, index = Ids().including(tags.factor.labels.take(used))
     item, factor = item[rated], index[codes]
     first = ~pd.Series(_pack(item, factor)).duplicated().to_numpy()
-    data = count_dropped(data, factors_of_unrated_items=(~rated).sum())
+    data = count_dropped(data, items_with_factors_but_no_rating=(listed < 0).sum())
     # Where the factor is a column of the ratings, repeating it loses nothing.
     data = count_dropped(data, repeated_factors=0 if tags.inline else (~first).sum())
     return replace(data, factors=factors, factor_item=item[first], factor_index=factor[first])

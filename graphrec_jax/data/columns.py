@@ -1,10 +1,11 @@
 """Which column plays which role: by the user's choice, by name, or by position where it is safe."""
 
+import numpy as np
 import pandas as pd
 
-from graphrec_jax.data.header import HEAD_ROWS
+from graphrec_jax.data.header import HEAD_ROWS, numbered
 from graphrec_jax.data.schemas import Schema, matching, plain_name
-from graphrec_jax.data.table import Table, is_blank
+from graphrec_jax.data.table import Table, as_numbers, is_blank
 from graphrec_jax.data.times import are_times
 from graphrec_jax.errors import InputError
 
@@ -12,6 +13,8 @@ Roles = dict[str, int]
 
 # A column named for one of these is not given another role for its position alone.
 _TELLING = ("user", "item", "rating", "time", "factor", "other")
+# Whole weights and ratings seldom take more values than 0 to 10.
+_SCALE_STEPS = 11
 
 
 def find_columns(table: Table, schema: Schema) -> Roles:
@@ -26,8 +29,12 @@ def find_columns(table: Table, schema: Schema) -> Roles:
             roles[role] = found[0]
     if not roles.keys() >= set(schema.required):
         return _by_position(table, schema, roles)
+    spare = [i for i in _live_columns(table) if i not in roles.values()]
     if not schema.chosen and "weight" in schema.optional and "weight" not in roles:
-        _check_no_hidden_weight(table, schema, roles)
+        _check_no_hidden_weight(table, schema, spare)
+    last = max(spare, default=0)
+    if "time" in schema.optional and last > max(roles.values()) and are_times(table.cells[last]):
+        roles.setdefault("time", last)
     return roles
 
 
@@ -77,9 +84,38 @@ def _by_position(table: Table, schema: Schema, named: Roles) -> Roles:
         raise _unsure(table, schema, "the third column holds times, not ratings")
     if "weight" in roles and table.is_text:
         head = table.cells[roles["weight"]].head(HEAD_ROWS)
-        if not head.str.contains(r"\d").any():
+        if not head.str.contains(r"(?i)\d|^\s*(?:true|false)\s*$").any():
             raise _unsure(table, schema, "the third column is not a weight")
+    third = roles.get("weight", roles.get("rating") if schema.is_query else None)
+    if third is not None and _counts(table.cells[live[0]]) and _may_be_ids(table.cells[third]):
+        if not schema.is_query:
+            raise _unsure(table, schema, f"column {live[0] + 1} may be row numbers")
+        table.tell(f"column {live[0] + 1} counts the rows, but is read as the user; {_fix(schema)}")
+    _tell_positions(table, schema, roles, named)
     return roles
+
+
+def _tell_positions(table: Table, schema: Schema, roles: Roles, named: Roles) -> None:
+    """Position decides, but a header that is not understood may say otherwise."""
+    if table.header and len(schema.required) > 1:
+        names = {role: table.header[roles[role]] for role in schema.required if role not in named}
+        taken = [f"{name!r} as the {role}" for role, name in names.items() if not name.isdecimal()]
+        if taken:
+            table.tell(f"reading {', '.join(taken)}, by position; {_fix(schema)}")
+    elif table.is_text and not table.header and len(table) > 1:
+        first, second = table.cells.head(2).to_numpy().tolist()
+        if len(first) > 1 and first == numbered(len(first)) and second[0] != "0":
+            table.tell("this row is read as data; delete it if it is pandas' column numbers", 0)
+
+
+def _counts(column: pd.Series) -> bool:
+    head = as_numbers(column.head(HEAD_ROWS))
+    return bool((np.diff(head) == 1).all()) and column.is_unique
+
+
+def _may_be_ids(column: pd.Series) -> bool:
+    head = as_numbers(column.head(HEAD_ROWS))
+    return head.nunique() > _SCALE_STEPS and bool((head % 1 == 0).all())
 
 
 def _live_columns(table: Table) -> list[int]:
@@ -94,14 +130,18 @@ def _live_columns(table: Table) -> list[int]:
     return live
 
 
-def _check_no_hidden_weight(table: Table, schema: Schema, roles: Roles) -> None:
-    """A last column with an unknown name matters only if, as a weight, it would deny a link."""
-    live = _live_columns(table)
-    if len(live) == len(roles) + 1 and live[-1] not in roles.values():
-        values = pd.to_numeric(pd.Series(table.cells[live[-1]].unique()), errors="coerce")
-        if (values <= 0).any():
-            cause = f"column {live[-1] + 1} may be a weight (if so, name it third)"
-            raise _unsure(table, schema, cause)
+def _check_no_hidden_weight(table: Table, schema: Schema, spare: list[int]) -> None:
+    """A column with an unknown name matters only if, as a weight, it would deny a link."""
+    for i in spare:
+        distinct = table.cells[i].astype(str).drop_duplicates()
+        values = as_numbers(distinct.str.lower().replace("false", "0"))
+        is_key = i == 0 and len(distinct) == len(table)
+        if (values < 0 if is_key else values <= 0).any():
+            raise _unsure(table, schema, f"column {i + 1} may be a weight (if so, name it third)")
+
+
+def _fix(schema: Schema) -> str:
+    return f"if that is wrong, pass {schema.usage}"
 
 
 def _unsure(table: Table, schema: Schema, cause: str) -> InputError:

@@ -9,30 +9,81 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from graphrec_jax.data.bulk import parse_in_bulk
 from graphrec_jax.data.files import File
 from graphrec_jax.data.grid import Record, collect, misfit, survey
-from graphrec_jax.data.header import COMMENT, HEAD_ROWS
-from graphrec_jax.data.schemas import Schema
+from graphrec_jax.data.header import COMMENT, HEAD_ROWS, Row
+from graphrec_jax.data.schemas import Schema, matching
 from graphrec_jax.data.table import Table, is_blank
+from graphrec_jax.data.times import are_times
 from graphrec_jax.errors import InputError
 
 # Ties go to the earlier: commas may be decimal, and bars and spaces may be part of a value.
 _SEPARATORS = ("::", "\t", ";", ",", "|", " ")
-# Stands for `::`, as the parsers take one character. No value is quoted in such a file.
+# Stands for `::`, as the parsers take one character, and for tabs. Nothing is quoted around it.
 _MARK = "\x01"
 # Separates nothing, in a file of one column.
 _NONE = "\x02"
+# The rules and the row count that database shells print around a table.
+_TRIM = re.compile(rb"^((?=[-+|,;:\t ]*---)[-+|,;:\t ]++|\(\d+ rows?( affected)?\))$", re.MULTILINE)
+# Quoting never gives a field like `"Heroes" live`.
+_OWN_QUOTE = re.compile(rb'"(?<=[\t\n]")[^"\t\n]+" *[^"\t\n ]')
+
+Parsed = tuple[Row | None, pd.DataFrame]  # the header and the cells
 
 
 def read_delimited(file: File, schema: Schema) -> Table:
-    data = file.read_text(schema.encoding).encode()
+    data, assumed = _as_utf8(file, schema.encoding)
+    separator = _find_separator(data, len(schema.required))
+    data, delimiter = _with_one_delimiter(data, separator)
+    if delimiter == "\t" and b'"' in data:
+        header, cells = _parse_tabs(file.name, data, schema)
+    else:
+        header, cells = _parse(file.name, data, delimiter, schema)
+    table = Table(file.name, header, cells, "line", True, separator, assumed)
+    return _fit_header(table).without_filler()
+
+
+def _parse(name: str, data: bytes, delimiter: str, schema: Schema) -> Parsed:
+    grid, records = survey(_records(name, data, delimiter), schema)
+    cells = parse_in_bulk(data, delimiter, delimiter != _MARK, grid)
+    return grid.header, collect(name, grid, records) if cells is None else cells
+
+
+def _parse_tabs(name: str, data: bytes, schema: Schema) -> Parsed:
+    """Databases write tabs with no quoting, so a quote may be a title's or a review's own."""
+
+    def unquoted() -> Parsed:
+        return _parse(name, data.replace(b"\t", _MARK.encode()), _MARK, schema)
+
+    if not data.startswith(b'"') and _OWN_QUOTE.search(data):
+        return unquoted()
+    try:
+        header, cells = _parse(name, data, "\t", schema)
+    except InputError:
+        if b'"' not in io.BytesIO(data).readline():
+            with suppress(InputError):
+                return unquoted()
+        raise
+    row = r"\n" + r"[^\t\n]+\t" * (cells.shape[1] - 1)
+    encloses_rows = any(column.str.contains(row).any() for _, column in cells.items())
+    return unquoted() if encloses_rows else (header, cells)
+
+
+def _as_utf8(file: File, encoding: str | None) -> tuple[bytes, str | None]:
+    """The text with plain line ends and no trim, and the encoding that was assumed."""
+    text, assumed = file.read_text(encoding)
+    data = text.replace("\ufeff", "").encode()  # joined files keep each one's byte-order mark
+    del text
     if (at := data.find(b"\0")) >= 0:
         line = data.count(b"\n", 0, at) + 1
         raise InputError(
@@ -42,22 +93,27 @@ def read_delimited(file: File, schema: Schema) -> Table:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.removesuffix(b"\x1a")
-    separator = _find_separator(data, len(schema.required))
-    data, delimiter = _with_one_delimiter(data, separator)
+    if _TRIM.search(data[:4096] + b"\n" + data[-4096:]):
+        data = _TRIM.sub(b"", data)
+    return data, assumed
 
-    grid, records = survey(_records(file.name, data, delimiter), schema)
-    cells = parse_in_bulk(data, delimiter, delimiter != _MARK, grid)
-    if cells is None:
-        cells = collect(file.name, grid, records)
-    header = grid.header
-    if header and len(header) < grid.width:
-        for i in range(len(header), grid.width):
-            if len(filled := np.flatnonzero(~is_blank(cells[i]))):
-                raise misfit(
-                    file.name, cells.index[filled[0]], [*cells.iloc[filled[0]]], len(header)
-                )
-        cells = cells.iloc[:, : len(header)]
-    return Table(file.name, header, cells, "line", True, separator).without_filler()
+
+def _fit_header(table: Table) -> Table:
+    """Under a short header, the other columns must be empty or be R's or pandas' row numbers."""
+    header, cells = table.header, table.cells
+    if not header or len(header) >= cells.shape[1]:
+        return table
+    # With commas, the extra field may as well be the decimals of a rating.
+    if len(header) + 1 == cells.shape[1] and table.separator != ",":
+        first, last = cells[0][~is_blank(cells[0])], cells[len(header)]
+        unnamed_last = is_blank(last).all() or (are_times(last) and not matching("time", header))
+        if not unnamed_last and first.str.isdecimal().all() and first.is_unique:
+            table.tell("the header is one name short, so column 1 is read as row numbers")
+            return replace(table, header=["", *header])
+    for i in range(len(header), cells.shape[1]):
+        if len(filled := np.flatnonzero(~is_blank(cells[i]))):
+            raise misfit(table.name, cells.index[filled[0]], [*cells.iloc[filled[0]]], len(header))
+    return replace(table, cells=cells.iloc[:, : len(header)])
 
 
 def _find_separator(data: bytes, needed: int) -> str:

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from graphrec_jax.errors import InputError
@@ -26,6 +28,7 @@ _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".xz": lzma.decompress,
     ".zst": lambda raw: pa.input_stream(pa.py_buffer(raw), compression="zstd").read(),
 }
+_WESTERN = ("windows-1252", "latin-1")
 _DAMAGED = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
@@ -40,22 +43,27 @@ class File:
     def base(self) -> PurePosixPath:
         """The last part of the name in lower case, without a suffix of compression."""
         base = PurePosixPath(self.name.replace("\\", "/").rsplit("/", 1)[-1].lower())
-        return PurePosixPath(base.stem) if base.suffix in _DECOMPRESS else base
+        packed = base.suffix in _DECOMPRESS or base.name.endswith(".parquet.gzip")
+        return PurePosixPath(base.stem) if packed else base
 
     def read(self) -> bytes:
         with _reading(self.name):
             decompress = _DECOMPRESS.get(PurePosixPath(self.name.lower()).suffix)
             return decompress(self.raw()) if decompress else self.raw()
 
-    def read_text(self, encoding: str | None) -> str:
+    def read_text(self, encoding: str | None) -> tuple[str, str | None]:
+        """The text, and the encoding that was assumed if it is not Unicode."""
         from bs4.dammit import UnicodeDammit
 
         try:
             given = [codecs.lookup(encoding).name] if encoding else []
         except LookupError:
             raise InputError(f"unknown encoding {encoding!r}") from None
-        usual = ["utf-8", "windows-1252", "latin-1"]
-        return UnicodeDammit(self.read() or b"\n", given, user_encodings=usual).unicode_markup or ""
+        text = UnicodeDammit(self.read() or b"\n", given, user_encodings=["utf-8", *_WESTERN])
+        assumed = text.original_encoding if text.original_encoding in _WESTERN else None
+        if assumed and encoding:
+            raise InputError(f"{self.name}: its text is not {encoding}; pass another --encoding")
+        return text.unicode_markup or "", assumed
 
 
 def is_path(source: Any) -> bool:
@@ -88,6 +96,8 @@ def _in_folder(folder: Any) -> list[File]:
     if len(entries) == 1 and entries[0].is_dir():
         return _in_folder(entries[0])
     files = [File(str(entry), entry.read_bytes) for entry in entries if not entry.is_dir()]
+    if len(files) > 1 and all(re.fullmatch(r"part\W.*\.parquet", f.base.name) for f in files):
+        return [File(f"{folder}/*.parquet", lambda: pd.read_parquet(str(folder)).to_parquet())]
     return _in_archive(files[0]) if len(files) == 1 else files
 
 
@@ -114,7 +124,7 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX", "~$"))
+    return not name.startswith((".", "__MACOSX", "~$", "_SUCCESS", "desktop.ini", "Thumbs.db"))
 
 
 @contextmanager

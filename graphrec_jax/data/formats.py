@@ -1,8 +1,9 @@
 """Any file or frame to a `Table`."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,11 @@ def read_table(source: Any, schema: Schema) -> Table:
     """Read a path, a `File`, a frame, or anything that pandas makes a frame of."""
     if isinstance(source, Table):
         return source
-    if is_path(source):
+    if isinstance(source, io.IOBase):
+        content = source.read()
+        raw = content.encode() if isinstance(content, str) else content
+        source = File(str(getattr(source, "name", f"the stream of {schema.what}")), lambda: raw)
+    elif is_path(source):
         files = list_files(source)
         if len(files) > 1:
             raise InputError(f"{source}: holds {len(files)} files; name the one of {schema.what}")
@@ -102,8 +107,8 @@ def _cell_text(cell: Any) -> str:
     return str(cell).strip()
 
 
-def _refuse_json(file: File, schema: Schema) -> Table:
-    raise InputError(f"{file.name}: JSON is not read; save the {schema.what} as CSV or Parquet")
+def _refuse(form: str, file: File, schema: Schema) -> Table:
+    raise InputError(f"{file.name}: {form} is not read; save the {schema.what} as CSV or Parquet")
 
 
 @contextmanager
@@ -116,9 +121,10 @@ def _parsing(name: str, expected: str) -> Iterator[None]:
         raise InputError(f"{name}: not {expected} ({error})") from error
 
 
-_READERS = {
+_READERS: dict[str, Callable[[File, Schema], Table]] = {
     ".mat": _read_matlab,
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_workbook),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _refuse_json),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), partial(_refuse, "JSON")),
+    ".mtx": partial(_refuse, "Matrix Market"),
 }

@@ -25,12 +25,19 @@ def shape(cell: str) -> str:
     return "0" if _NUMBER.fullmatch(cell) else re.sub(r"\d+", "0", cell)
 
 
+def numbered(width: int) -> Row:
+    """The header that pandas writes for columns with no names."""
+    return list(map(str, range(width)))
+
+
 def find_header(rows: Sequence[Row], schema: Schema) -> tuple[Row | None, int]:
     """The header, if there is one, and the position of the first row of data.
 
     A row that resembles the rows below it is never passed over, so a faulty first row is reported
     and not taken for a title.
     """
+    if rows and len(rows[0]) > 2 and rows[0] == ["", *numbered(len(rows[0]) - 1)]:
+        return rows[0], 1
     shapes = [[shape(cell) for cell in row] for row in rows]
     for i, row in enumerate(rows):
         named = schema.is_named_by(row)
@@ -71,8 +78,8 @@ def _is_title(row: Row, below: Sequence[Row], schema: Schema) -> bool:
     if needed == 1 or cell == "0" or _echoes(row, below):
         return False
     usual = commonest(map(_filled, below))
-    numbered = _column([other for other in below[1:] if _filled(other) == usual], 0) == {"0"}
-    return _filled(row) == 1 or (first == 0 and numbered and _filled(row) != usual)
+    numeric = _column([other for other in below[1:] if _filled(other) == usual], 0) == {"0"}
+    return _filled(row) == 1 or (first == 0 and numeric and _filled(row) != usual)
 
 
 def _is_header(row: Row, below: Sequence[Row], schema: Schema) -> bool:

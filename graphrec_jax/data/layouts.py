@@ -20,7 +20,7 @@ from graphrec_jax.errors import InputError
 
 _TABLE = r"\.(csv|tsv|txt|dat|mat|parquet|pq|xlsx|xls|ods)"
 _RATINGS = rf"ratings?(_data|_with_timestamps?)?{_TABLE}|u\.data|.*\.inter"
-_LINKS = rf"(trusts?(_?network|_data)?|social|friends){_TABLE}|.*\.net"
+_LINKS = rf"(user_?)?(trusts?(_?network|_data)?|social|friends){_TABLE}|.*\.net"
 _FACTORS = rf"(item_?)?factors{_TABLE}"
 _MOVIES = r"movies\.(csv|dat)|u\.item"
 _NOTES = r"(readme|licen[cs]e).*"

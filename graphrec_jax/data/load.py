@@ -1,17 +1,20 @@
 """Names, files and frames to a `Dataset`."""
 
 import os
+import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from graphrec_jax.data import cleaning, named
 from graphrec_jax.data.dataset import TEST, TRAIN, VALID, Dataset
 from graphrec_jax.data.factors import Tags, to_tags
 from graphrec_jax.data.formats import read_table
+from graphrec_jax.data.ids import Ids
 from graphrec_jax.data.layouts import read_contents
-from graphrec_jax.data.rows import read_edges
+from graphrec_jax.data.rows import Edges, read_edges
 from graphrec_jax.data.rows import read_ids as read_ids
 from graphrec_jax.data.rows import read_pairs as read_pairs
 from graphrec_jax.data.schemas import FACTORS, LINKS, RATINGS, Columns, Schema
@@ -53,7 +56,9 @@ def load(
     data, own_links, own_factors = _open(source, schema)
     for part, held_out in ((VALID, valid), (TEST, test)):
         if held_out is not None:
-            data = cleaning.add_ratings(data, read_edges(held_out, schema), part)
+            ratings = read_edges(held_out, schema)
+            _tell_strangers(ratings, schema, data.users, data.items)
+            data = cleaning.add_ratings(data, ratings, part)
     _check_parts(data, valid is not None)
 
     if (links := own_links if trust is None else trust) is not None:
@@ -96,17 +101,6 @@ def extend(
     return data
 
 
-def read_ratings(source: Any, columns: Columns = None, encoding: str | None = None) -> pd.DataFrame:
-    """The columns `user`, `item` and `rating`, with a repeated pair's latest rating only.
-
-    The frame's `attrs["dropped"]` counts the rows left out, by reason.
-    """
-    data = load(source, columns=columns, encoding=encoding)
-    frame = data.to_frame()
-    frame.attrs["dropped"] = dict(data.dropped)
-    return frame
-
-
 def _has_rows(source: Any) -> bool:
     return source is not None and not (isinstance(source, pd.DataFrame | list) and not len(source))
 
@@ -144,6 +138,9 @@ def _with_links(data: Dataset, source: Any, schema: Schema, mutual: bool) -> Dat
     links = read_edges(source, schema)
     if all((data.users.lookup(ends.labels) < 0).all() for ends in (links.source, links.target)):
         raise cleaning.no_shared_id(links.table.name, "user", links.source.labels, data.users)
+    _check_one_trustee_each(links, data.users)
+    _tell_strangers(links, schema, data.users, data.users)
+    _tell_possible_header(links, data.users)
     unlinked = replace(data, truster=data.truster[:0], trustee=data.trustee[:0])
     data = cleaning.add_links(unlinked, links, mutual)
     if not len(data.truster):
@@ -152,3 +149,36 @@ def _with_links(data: Dataset, source: Any, schema: Schema, mutual: bool) -> Dat
             "weight of 0 or less"
         )
     return data
+
+
+def _check_one_trustee_each(links: Edges, users: Ids) -> None:
+    labels = links.target.labels
+    if labels.dtype != "str":
+        return
+    for code in np.flatnonzero(labels.str.contains("[,;|]") & (users.lookup(labels) < 0))[:100]:
+        if (users.lookup(re.split("[,;|]", labels[code].strip("[]{}"))) >= 0).sum() > 1:
+            row = int(np.argmax(links.target.codes == code))
+            cause = (
+                f"the trustee {labels[code][:60]!r} lists several users; give a row to each link"
+            )
+            raise links.table.error(row, cause)
+
+
+def _tell_strangers(edges: Edges, schema: Schema, sources: Ids, targets: Ids) -> None:
+    """A column with no known id may be the wrong column, or spell its ids in another way."""
+    ends = zip(schema.required, (edges.source, edges.target), (sources, targets), strict=False)
+    for role, column, ids in ends:
+        if (ids.lookup(column.labels) < 0).all():
+            edges.table.tell(
+                f"no {role} is in the ratings, so each is read as new: it has "
+                f"{column.labels[:3].tolist()}, and they have {ids.labels[:3].tolist()}"
+            )
+
+
+def _tell_possible_header(links: Edges, users: Ids) -> None:
+    """Among names, a header in unknown words looks like a link between two strangers."""
+    ends = links.source, links.target
+    first = [end.labels[end.codes[0]] for end in ends]
+    words = links.table.is_text and all(isinstance(label, str) for label in first)
+    if words and not links.table.header and (users.lookup(first) < 0).all():
+        links.table.tell("this row is read as a link; delete it if it is a header", 0)

@@ -35,12 +35,13 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "(review|rating)?date(rated)?|created(at|on)?",
     ),
     "truster": (
-        f"(trust[eo]r|source|src|from|follower){_END}|(user|node){_ID}?(1|a|from)(id)?|u1",
+        f"(trust[eo]r|source|src|from|follower){_END}|({_PERSON}|node){_ID}?(1|a|from)(id)?|u1"
+        f"|(trusted|followed)by{_END}",
         *_USER,
     ),
     "trustee": (
         f"(trust(ee|ed|s)|target|dst|dest|destination|to|friends?|follow(ee|ed|ing|s)){_END}"
-        f"|neighbou?r{_END}|(user|node){_ID}?(2|b|to)(id)?|u2",
+        f"|neighbou?r{_END}|({_PERSON}|node){_ID}?(2|b|to)(id)?|u2",
         *_USER,
     ),
     "weight": ("(trust)?(weight|value|score|level|rating)|trust|strength|sign",),

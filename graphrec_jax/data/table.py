@@ -1,5 +1,6 @@
 """Cells under an optional header, which remember where they came from."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,7 @@ class Table:
     unit: str = "row"
     is_text: bool = False  # the source has no types of its own
     separator: str = ""
+    assumed_encoding: str | None = None  # of text that is not Unicode, if the user named none
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -27,7 +29,15 @@ class Table:
         return replace(self, cells=self.cells.iloc[rows])
 
     def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.name}, {self.unit} {self.cells.index[row]}: {cause}")
+        return InputError(f"{self._place(row)}: {cause}")
+
+    def tell(self, assumption: str, row: int | None = None) -> None:
+        """Say how something was read that could have meant another thing."""
+        place = self.name if row is None else self._place(row)
+        logging.getLogger("graphrec_jax").warning("%s: %s", place, assumption)
+
+    def _place(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.cells.index[row]}"
 
     def preview(self) -> str:
         """The first rows under their positions, for a message."""
@@ -59,6 +69,11 @@ def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     if column.dtype == "str":
         return (column.isna() | (column == "") | column.str.isspace()).to_numpy()
     return column.isna().to_numpy()
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """NaN where a cell is not a number. Text may have decimal commas."""
+    return pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
 
 
 def _equals(column: pd.Series, text: str) -> NDArray[np.bool_]:

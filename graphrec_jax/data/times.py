@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from graphrec_jax.data.header import HEAD_ROWS
-from graphrec_jax.data.table import Table, is_blank
+from graphrec_jax.data.schemas import matching
+from graphrec_jax.data.table import Table, as_numbers, is_blank
 
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d"
@@ -16,13 +17,13 @@ _DATE = (
 )
 # Below Unix times since 1971 and dates written as 19700101, and above any rating scale.
 _EARLIEST = 19_000_000
+_NULLS = ("NA", "NaT", "NaN", "nan", "NULL", "null", "None", "\\N")
 
 
 def are_times(column: pd.Series) -> bool:
     head = column.head(HEAD_ROWS)
     text = head[~is_blank(head)].astype(str).str.strip()
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-    return bool(len(text) and (text.str.match(_DATE) | (numbers >= _EARLIEST)).all())
+    return bool(len(text) and (text.str.match(_DATE) | (as_numbers(text) >= _EARLIEST)).all())
 
 
 def time_ranks(table: Table, position: int, rows: NDArray[np.intp]) -> list[NDArray[Any]]:
@@ -31,9 +32,13 @@ def time_ranks(table: Table, position: int, rows: NDArray[np.intp]) -> list[NDAr
     There are two readings if days and months cannot be told apart. An empty time is the earliest.
     """
     column = table.cells[position]
-    blank = is_blank(column.iloc[rows])
-    text = column.iloc[rows].astype(str).str.strip().mask(blank)
-    readings: list[pd.Series] = [pd.to_numeric(text.str.replace(",", "."), errors="coerce")]
+    text = _text(column.iloc[rows])
+    dates = matching("time", table.header or [], [position])
+    if dates and text.dropna().str.match(r"\d\d?:\d\d").all():  # the date has its own column
+        column = table.cells[dates[0]]
+        text = (_text(column.iloc[rows]) + " " + text.fillna("")).str.strip()
+    blank = text.isna().to_numpy()
+    readings = [as_numbers(text)]
     if readings[0].count() < text.count():
         readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")]
     if readings[0].count() < text.count():
@@ -46,6 +51,11 @@ def time_ranks(table: Table, position: int, rows: NDArray[np.intp]) -> list[NDAr
         cause = f"{text.iloc[unread[0]]!r} is not a time, and one is needed as the pair repeats"
         raise table.error(rows[unread[0]], cause)
     return [times.rank(method="dense", na_option="top").to_numpy() for times in readings]
+
+
+def _text(column: pd.Series) -> pd.Series:
+    text = column.astype(str).str.strip()
+    return text.mask(is_blank(column) | text.isin(_NULLS))
 
 
 def _day_first(column: pd.Series) -> list[bool]:

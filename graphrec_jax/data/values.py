@@ -11,8 +11,8 @@ from graphrec_jax.data.table import Table
 from graphrec_jax.errors import InputError
 
 _DECIMAL = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
-# How pandas and `numpy.savetxt` write a column of integers that has become floating-point.
-_WHOLE_FLOAT = r"-?(0|[1-9][0-9]*)\.0+|-?[0-9]\.[0-9]{18}e\+[0-9]+"
+# Integers that have become floating-point, as pandas (7.0), NumPy and R (1e+05) write them.
+_WHOLE_FLOAT = r"0|-?[1-9][0-9]*|-?(0|[1-9][0-9]*)\.0+|-?[0-9](\.[0-9]+)?e\+[0-9]{2}"
 _GROUPED = "0|[1-9][0-9]{0,2}([,.'\xa0\u202f][0-9]{3})*"
 _ROUNDED = r"[0-9]([.,][0-9]+)?E\+[0-9]{2}"
 
@@ -67,11 +67,39 @@ def id_column(table: Table, position: int, role: str) -> IdColumn:
             np.asarray(text.str.contains("\n") & text.str.contains(table.separator, regex=False)),
             "the {} {!r} runs over several rows; a quote is not closed",
         )
+    if (narrowed := narrow(text)).dtype == np.int64:
+        return IdColumn(codes, narrowed)
     if np.all(text.str.fullmatch(_WHOLE_FLOAT)):
         floats = text.astype(np.float64).to_numpy()
         if ((floats == np.round(floats)) & (np.abs(floats) < 2**53)).all():
             return IdColumn(codes, pd.Index(floats.astype(np.int64)))
-    return IdColumn(codes, narrow(text))
+    refuse(np.asarray(text == "\\N"), "the {} is missing (a database's \\N)")
+    column = IdColumn(codes, text)
+    _tell_doubts(table, column, role)
+    return column
+
+
+def _tell_doubts(table: Table, column: IdColumn, role: str) -> None:
+    """Show an id that may be garbled, or be no id, such as NULL or Total among numbers."""
+
+    def tell(doubtful: NDArray[np.bool_], assumption: str) -> None:
+        if doubtful.any():
+            row = int(np.argmax(doubtful[column.codes]))
+            table.tell(f"the {role} {column.labels[column.codes[row]][:60]!r} {assumption}", row)
+
+    if table.assumed_encoding:
+        tell(
+            ~np.asarray(column.labels.str.isascii()),
+            f"is read as {table.assumed_encoding}, since the file is not UTF-8; if it looks wrong, "
+            "pass --encoding, such as cp1251 or shift_jis",
+        )
+    remarks = np.asarray(column.labels.str.startswith("# "))
+    tell(remarks, "is read as an id, as its row is full; if it is a comment, delete the row")
+    words = ~np.asarray(column.labels.str.isdecimal()) & ~remarks
+    if words.sum() <= max(2, len(words) / 100) and words.sum() < (~words & ~remarks).sum():
+        tell(
+            words, "is read as an id, though the others are numbers; if it is none, delete the row"
+        )
 
 
 def number_column(table: Table, position: int, role: str) -> NDArray[np.float32]:
@@ -96,6 +124,8 @@ def number_column(table: Table, position: int, role: str) -> NDArray[np.float32]
 def _parse_numbers(table: Table, column: pd.Series, role: str) -> NDArray[np.float64]:
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     text = distinct.str.strip().str.replace("−", "-")
+    if text.str.lower().isin(["true", "false"]).all():
+        return np.asarray(text.str.lower() == "true", np.float64)[codes]
     commas = np.asarray(text.str.contains(","))
     if commas.any():
         points = np.asarray(text.str.contains(".", regex=False))

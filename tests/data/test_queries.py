@@ -3,7 +3,7 @@
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.data.load import read_ids, read_pairs, read_ratings
+from graphrec_jax.data.load import read_ids, read_pairs
 
 
 @pytest.mark.parametrize(
@@ -28,12 +28,6 @@ def test_pairs_with_columns_and_without_rows(write):
         read_pairs(write(""))
     with pytest.raises(gr.InputError, match="line 2: the item is missing"):
         read_pairs(write("1,2\n3,\n"))
-
-
-def test_ratings_are_cleaned(write):
-    frame = read_ratings(write("1,a,2\n2,a,3\n1,a,4\n"))
-    assert frame.to_dict("list") == {"user": [2, 1], "item": ["a", "a"], "rating": [3, 4]}
-    assert frame.attrs["dropped"] == {"repeated_ratings": 1}
 
 
 @pytest.mark.parametrize(
