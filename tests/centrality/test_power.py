@@ -125,3 +125,11 @@ def test_a_matrix_of_the_wrong_shape_is_refused():
         gr.eigenvector_centrality(np.ones((2, 3)))
     with pytest.raises(ValueError, match="rows, columns"):
         gr.bipartite_centrality(np.ones(3))
+
+
+@pytest.mark.parametrize("centrality", [gr.eigenvector_centrality, gr.bipartite_centrality])
+@pytest.mark.parametrize(("weight", "converged"), [(1e-12, True), (1e-25, False)])
+def test_a_component_that_underflows_has_not_converged(centrality, weight, converged):
+    result = centrality(np.kron(np.diag([1, weight]), [[0, 1], [1, 0]]))
+    assert result.converged == converged
+    assert not converged or np.allclose(result.centrality, 0.5**0.5)

@@ -15,8 +15,8 @@ class CentralityModel:
     """Predicts by the paper's `"vote"`, or by the centrality-weighted `"mean"`.
 
     It has no learned weights: `train` and `rule` determine it. A pair falls back on the user's mean
-    rating when the item has no training rating or no factor in the user's graph, and on the mean of
-    all ratings when the user has no training rating. Index -1 is an id with no training rating.
+    rating when the item has no factor in the user's graph, and on the mean of all ratings when the
+    user has no training rating. Index -1 is an unknown id.
     """
 
     def __init__(self, train: Dataset, rule: Rule = "vote") -> None:

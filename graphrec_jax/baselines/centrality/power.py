@@ -159,4 +159,8 @@ def _weights(matrix: Array) -> tuple[Array, Array]:
     if matrix.dtype == jnp.bool_:
         return weights, jnp.array(True)
     valid = (jnp.isfinite(weights) & (weights >= 0)).all((-2, -1))
-    return _divide(weights, weights.max((-2, -1), keepdims=True)), valid
+    weights = _divide(weights, weights.max((-2, -1), keepdims=True))
+    # The square of a far weaker node's weights underflows, and could take its component with it.
+    strongest = weights.max(-1)
+    faint = (strongest > 0) & (strongest < jnp.finfo(weights.dtype).tiny ** 0.4)
+    return weights, valid & ~faint.any(-1)
