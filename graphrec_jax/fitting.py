@@ -2,6 +2,7 @@
 
 import os
 import time
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -9,14 +10,17 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import numpy as np
 from tqdm.auto import tqdm
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.split import assign_parts, split
 from graphrec_jax.errors import InputError, TrainingError
 from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.hosts import alike, leads
+from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
-from graphrec_jax.models import make_net
+from graphrec_jax.models import compute_type, make_net
 from graphrec_jax.recommender import Recommender
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import orbax
@@ -25,8 +29,9 @@ from graphrec_jax.runs.keeper import history_row, require_same, restore, run_and
 from graphrec_jax.runs.signals import deferred_signals
 from graphrec_jax.serving.engines import Centrality, Engine, Network
 from graphrec_jax.serving.lists import require_count
-from graphrec_jax.settings import make_settings
+from graphrec_jax.settings import Settings, make_settings
 from graphrec_jax.training.loop import Trainer
+from graphrec_jax.training.memory import memory_advice, require_room
 
 
 def fit(
@@ -37,6 +42,7 @@ def fit(
     resume: bool = False,
     overwrite: bool = False,
     checkpoint_every: int | None = None,
+    devices: int | None = None,
     progress: bool | None = None,
     **chosen: Any,
 ) -> Recommender:
@@ -49,6 +55,7 @@ def fit(
         resume: continue the run in `out`, or start if nothing was saved there.
         overwrite: replace the run in `out`.
         checkpoint_every: steps between saves. By default there is one a minute.
+        devices: how many devices to train and serve on. By default all, on every host.
         progress: whether to show a progress bar. By default, in a terminal or notebook.
         chosen: `seed`, `model`, `preset`, `steps` or any other field of `Settings`.
     """
@@ -61,20 +68,24 @@ def fit(
     _check_saving(out is not None, resume, overwrite, checkpoint_every)
     data = replace(data, part=assign_parts(data, train_ratio, settings.seed))
     train, valid, test = split(data, 1)
+    mesh = device_mesh(devices)
+    _require_one_job(train, settings)
+    if settings.model != "centrality":
+        require_room(train, settings, mesh, np.dtype(compute_type(settings)).itemsize)
 
-    with _claimed(out, reuse=resume or overwrite) as run:
+    with _claimed(out, reuse=resume or overwrite) as run, memory_advice():
         resumes = run is not None and resume and run.can_resume()
         vocabulary = require_same(run, settings, data) if run and resumes else None
         graph = None
         if settings.model != "centrality":
-            graph = build_graph(train, vocabulary=vocabulary)
+            graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
         if run and not resumes:
             run.start(settings, data, graph.vocabulary if graph else None)
         loaded = time.perf_counter()
 
         engine: Engine
         if graph is None:
-            engine, history = Centrality(train, settings.centrality_rule), []
+            engine, history = Centrality(train, settings.centrality_rule, mesh), []
             seconds = {"compile": 0.0, "train": time.perf_counter() - loaded}
             steps, best_step, first_step, rate = 0, 0, 0, len(train) / seconds["train"]
         else:
@@ -93,7 +104,7 @@ def fit(
         def scored(part: Dataset) -> Score | None:
             return score(engine.predict(part.user_index, part.item_index)[0], part.rating)
 
-        device = jax.devices()[0]
+        device, count = jax.devices()[0], device_count(mesh)
         report = Report(
             validation=scored(valid),
             test=scored(test),
@@ -102,10 +113,9 @@ def fit(
             resumed_from=first_step,
             ratings_per_second=rate,
             seconds={"load": loaded - started, **seconds, "total": time.perf_counter() - started},
-            device={"platform": device.platform, "kind": device.device_kind, "count": 1},
+            device={"platform": device.platform, "kind": device.device_kind, "count": count},
         )
-        # Repeating a finished run keeps the report of the process that did the work.
-        if run and run.report() is None:
+        if run:
             run.write_report(report)
     return Recommender(data, settings, engine, report, history)
 
@@ -117,6 +127,20 @@ def _check_saving(has_folder: bool, resume: bool, overwrite: bool, every: int | 
         raise InputError("choose one of --resume and --overwrite")
     if every is not None:
         require_count("checkpoint_every", every, 1)
+
+
+def _require_one_job(train: Dataset, settings: Settings) -> None:
+    """Processes with different work would hang, or train on a mixture."""
+    if jax.process_count() == 1:
+        return
+    checksum = zlib.crc32(repr(settings).encode())
+    for array in (train.user_index, train.item_index, train.rating, train.truster, train.trustee):
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    if not alike(checksum):
+        raise InputError(
+            "the job's processes were given different data or settings; give each the same, or "
+            "pass --no-distributed to train a separate model in each"
+        )
 
 
 @contextmanager
@@ -142,7 +166,7 @@ def _train(
     every: int | None,
     progress: bool | None,
 ) -> None:
-    hidden = None if progress is None else not progress
+    hidden = not leads() or (None if progress is None else not progress)
     bar = tqdm(
         total=trainer.last_step, initial=trainer.step, unit="step", disable=hidden, leave=False
     )

@@ -14,6 +14,7 @@ from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
 from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.models import make_net
 from graphrec_jax.report import Report
 from graphrec_jax.runs.folder import RunFolder
@@ -127,12 +128,12 @@ class Recommender:
         train, old = data.take(np.asarray(data.part == TRAIN)), self.engine
         engine: Engine
         if isinstance(old, Centrality):
-            engine = Centrality(train, self.settings.centrality_rule)
+            engine = Centrality(train, self.settings.centrality_rule, old.mesh)
         elif bool(len(data.truster)) != bool(len(self.data.truster)):
             cause = "was trained with no links" if len(data.truster) else "needs at least one link"
             raise InputError(f"the model {cause}; train again with the links that you want")
         else:
-            graph = build_graph(train, vocabulary=old.graph.vocabulary)
+            graph = build_graph(train, vocabulary=old.graph.vocabulary, mesh=old.mesh)
             engine = Network(old.net, old.variables, graph)
         return Recommender(data, self.settings, engine, self.report, self.history)
 
@@ -159,14 +160,18 @@ class Recommender:
                 run.write_report(self.report)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Recommender":
-        """Open a run. One that has not finished gives its best weights so far."""
-        run = RunFolder(path)
+    def load(cls, path: str | os.PathLike[str], *, devices: int | None = None) -> "Recommender":
+        """Open a run on `devices` devices, by default all, however many it was trained on.
+
+        A run that has not finished gives its best weights so far.
+        """
+        run, mesh = RunFolder(path), device_mesh(devices)
         settings = run.settings()
         data, vocabulary = run.data()
         train = data.take(np.asarray(data.part == TRAIN))
         if settings.model == "centrality":
-            return cls(data, settings, Centrality(train, settings.centrality_rule), run.report())
+            centrality = Centrality(train, settings.centrality_rule, mesh)
+            return cls(data, settings, centrality, run.report())
 
         best = run.checkpoints.best()
         if not best or best.get("step") == 0:
@@ -175,7 +180,7 @@ class Recommender:
                 "checkpoints are missing; repeat its train command with --resume"
             )
         variables = {"params": {}} | best["variables"]
-        graph = build_graph(train, vocabulary=vocabulary)
+        graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
         try:
             engine = Network(make_net(settings), variables, graph)
         except flax.errors.FlaxError as error:

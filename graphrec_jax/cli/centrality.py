@@ -3,6 +3,7 @@
 import argparse
 import time
 
+from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--repeats", type=int, default=5, metavar="N", help="draws to average (default: 5)"
     )
     parser.add_argument("--seed", type=int, default=0, help="fixes the users and their splits")
+    add_device_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,8 +31,11 @@ def run(args: argparse.Namespace) -> None:
     load = time.perf_counter() - started
     start_jax()
     from graphrec_jax.baselines.centrality.protocol import evaluate
+    from graphrec_jax.baselines.centrality.runner import on_mesh
+    from graphrec_jax.graph.mesh import device_count, device_mesh
 
-    result = evaluate(data, args.users, args.repeats, args.seed)
+    with on_mesh(mesh := device_mesh(args.devices)):
+        result = evaluate(data, args.users, args.repeats, args.seed)
     seconds = {
         "load": load,
         "compile": result.compile_seconds,
@@ -49,6 +54,7 @@ def run(args: argparse.Namespace) -> None:
                 "repeats": result.repeats,
                 "predictions": result.predictions,
                 "fallbacks": result.fallbacks,
+                "devices": device_count(mesh),
                 "seconds": seconds,
             }
         )

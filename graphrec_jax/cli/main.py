@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from graphrec_jax.cli.devices import joined, leave_job
 from graphrec_jax.errors import InputError, TrainingError
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args)`.
@@ -39,10 +40,16 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        args.run(args)
+        with joined(args):
+            args.run(args)
+        return 0
     except (InputError, TrainingError) as error:
         print(f"graphrec: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
+        status = 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        return 130
-    return 0
+        status = 130
+    except Exception:
+        leave_job(1, crashed=True)
+        raise
+    leave_job(status)
+    return status

@@ -7,6 +7,7 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Any
 
+from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note
 from graphrec_jax.cli.runtime import start_jax
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="a folder that train wrote")
+    add_device_arguments(parser)
 
 
 def add_file_arguments(parser: argparse.ArgumentParser, columns: str | None = None) -> None:
@@ -43,7 +45,7 @@ def open_run(args: argparse.Namespace) -> Recommender:
     quiet_orbax()
     from graphrec_jax.recommender import Recommender
 
-    model = Recommender.load(args.folder)
+    model = Recommender.load(args.folder, devices=args.devices)
     if model.report is None:
         note(f"The training in {args.folder} has not finished; these are its best weights so far.")
     return model

@@ -50,8 +50,11 @@ def check_output(output: str | None, *inputs: str | None) -> None:
 
 def write_table(frame: pd.DataFrame, output: str | None, as_json: bool) -> None:
     if output is not None:
+        from graphrec_jax.graph.hosts import leads
         from graphrec_jax.runs.files import locate, writing
 
+        if not leads():
+            return
         raw = _writer(output)(frame)
         with writing(output):
             locate(output).write_bytes(raw)

@@ -7,6 +7,7 @@ import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.opening import quiet_orbax
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--checkpoint-every", type=int, metavar="N", help="steps between saves (default: a minute)"
     )
+    add_device_arguments(parser)
     add_settings_arguments(parser)
 
 
@@ -53,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
     before_fit = time.perf_counter() - started
     with out as folder:
         note(f"Run folder: {folder}")
-        saving = {name: getattr(args, name) for name in ("resume", "overwrite", "checkpoint_every")}
-        model = fit(data, train_ratio=args.train_ratio, out=folder, **saving, **chosen)
+        names = "train_ratio", "resume", "overwrite", "checkpoint_every", "devices"
+        model = fit(data, out=folder, **{name: getattr(args, name) for name in names}, **chosen)
     assert model.report is not None
     result: dict[str, Any] = model.report.as_json() | {"links": len(data.truster), "run": folder}
     result["references"] = _references(model.data)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from graphrec_jax.graph.blocks import take
+from graphrec_jax.graph.hosts import readable
 from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import Vocabulary
@@ -49,7 +50,7 @@ class Graph(struct.PyTreeNode):
     @property
     def ratings(self) -> Ratings:
         """All ratings, masked or not, by user and then item. The segments' `edge` numbers them."""
-        return jax.tree.map(lambda column: column[: self.size], self.padded_ratings)
+        return jax.tree.map(lambda column: readable(column)[: self.size], self.padded_ratings)
 
 
 def hide(graph: Graph, hidden: jax.Array) -> Graph:

@@ -5,19 +5,34 @@ mesh is all that a model needs to run on it, and with no mesh each function here
 """
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from graphrec_jax.errors import InputError
+
 AXIS = "devices"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 
 def device_mesh(count: int | None = None) -> Mesh | None:
-    """A mesh over the first `count` devices of all hosts, by default all. None for one device."""
-    devices = jax.devices()[:count]
+    """A mesh over `count` devices, as many from each process; by default all. None for one."""
+    devices, processes = jax.devices(), jax.process_count()
+    if count is not None:
+        if not isinstance(count, Integral) or not 1 <= count <= len(devices):
+            raise InputError(
+                f"devices must be a whole number from 1 to {len(devices)}, the number of "
+                f"{devices[0].platform.upper()} devices that JAX finds, not {count!r}"
+            )
+        if count % processes:
+            raise InputError(
+                f"devices must be a multiple of the {processes} processes, not {count}"
+            )
+        each = count // processes
+        devices = [d for process in range(processes) for d in jax.local_devices(process)[:each]]
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,)) if devices[1:] else None
 
 
@@ -31,6 +46,11 @@ def put(array: Any, mesh: Mesh | None, spec: PartitionSpec = SPLIT) -> jax.Array
         return jax.device_put(array)
     array = np.asarray(array)
     return jax.make_array_from_callback(array.shape, NamedSharding(mesh, spec), array.__getitem__)
+
+
+def devices_of(array: jax.Array) -> Mesh | None:
+    """The mesh that `put` placed an array on. Unlike `mesh_of`, it needs a concrete array."""
+    return getattr(array.sharding, "mesh", None) if array.sharding.num_devices > 1 else None
 
 
 def mesh_of(tree: Any) -> AbstractMesh | None:
@@ -65,6 +85,16 @@ def on_each_device(work: Callable[[Any, Any], tuple[Any, Any]], blocks: Any, tab
         jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), results),
         jax.tree.map(lambda x: split_if_long(x.sum(0), mesh), sums),
     )
+
+
+def by_shares(work: Callable[[Any, Any], Any], rows: Any, tables: Any) -> Any:
+    """`work(rows, tables)` for independent rows and whole tables. No device talks to another."""
+    mesh = mesh_of((rows, tables))
+    if mesh is not None:
+        work = jax.shard_map(
+            work, mesh=mesh, in_specs=(SPLIT, WHOLE), out_specs=SPLIT, check_vma=False
+        )
+    return work(rows, tables)
 
 
 def split_if_long(array: jax.Array, mesh: AbstractMesh | None) -> jax.Array:

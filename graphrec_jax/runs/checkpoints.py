@@ -1,6 +1,7 @@
 """Orbax checkpoints, one folder for each step. Only the latest is kept.
 
 Arrays are stored whole, under their paths in the tree, so any number of devices can load them.
+Every process of a job takes part in each save and load, and the leader writes.
 """
 
 import zlib
@@ -13,6 +14,7 @@ from flax import traverse_util
 from numpy.typing import NDArray
 
 from graphrec_jax.errors import InputError
+from graphrec_jax.graph.hosts import fetch, leads
 from graphrec_jax.runs.files import in_bucket, reading, writing
 
 Arrays = dict[str, NDArray[Any]]
@@ -58,6 +60,8 @@ class Checkpoints:
                 saving.result()
             except (OSError, ValueError) as error:  # TensorStore reports a full disk as the latter
                 raise InputError(f"{self.folder}: cannot be written: {error}") from error
+        if not leads():
+            return
         latest = str(self.latest())
         with writing(self.folder):
             for entry in self._entries():
@@ -105,8 +109,10 @@ def restored(like: Any, arrays: Arrays) -> Any:
         )
 
     def placed(name: str, leaf: Any) -> Any:
+        if isinstance(leaf, jax.Array) and leaf.committed:
+            return jax.make_array_from_callback(leaf.shape, leaf.sharding, arrays[name].__getitem__)
         if isinstance(leaf, jax.Array):
-            return jax.device_put(arrays[name], leaf.sharding if leaf.committed else None)
+            return jax.device_put(arrays[name])
         return arrays[name] if isinstance(leaf, np.ndarray) else arrays[name].item()
 
     return jax.tree.unflatten(jax.tree.structure(like), [placed(*x) for x in _named(like).items()])
@@ -119,7 +125,7 @@ def _named(tree: Any) -> dict[str, Any]:
 
 def _on_host(tree: Any) -> Arrays:
     """A copy, since the next step overwrites the donated state."""
-    return {name: np.array(leaf) for name, leaf in jax.device_get(_named(tree)).items()}
+    return {name: np.array(leaf) for name, leaf in fetch(_named(tree)).items()}
 
 
 def _checksum(arrays: Arrays) -> int:

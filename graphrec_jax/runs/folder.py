@@ -12,8 +12,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
+from graphrec_jax.graph.hosts import from_leader, highest, leads
 from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import Checkpoints
@@ -29,9 +32,17 @@ _LIBRARIES = ("graphrec-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoin
 
 
 class RunFolder:
-    """`run.json` is written first and removed last, so it marks a run at every moment."""
+    """`run.json` is written first and removed last, so it marks a run at every moment.
+
+    In a job of several processes all read, and the leader alone locks and writes.
+    """
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
+        if jax.process_count() > 1 and not jax.distributed.is_initialized():
+            raise InputError(
+                f"this job has {jax.process_count()} hosts, which must join before they share a "
+                "run: pass --distributed, or call jax.distributed.initialize() first"
+            )
         self.name, self.path = os.fspath(name), locate(name)
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.started = False  # by this process
@@ -39,31 +50,47 @@ class RunFolder:
     @contextmanager
     def claimed(self, reuse: bool) -> Iterator[None]:
         """Be the folder's only writer. It must be new or empty or, with `reuse`, hold a run."""
-        with writing(self.name):
-            if (self._entries() or self.path.is_file()) and not self._is_run():
-                raise InputError(f"{self.name} is not empty and is not a run; choose a new folder")
-            if not reuse:
-                self._require_no_run()
-            self._lock = lock(self.path)
+
+        def claim() -> None:
+            with writing(self.name):
+                if (self._entries() or self.path.is_file()) and not self._is_run():
+                    raise InputError(
+                        f"{self.name} is not empty and is not a run; choose a new folder"
+                    )
+                if not reuse:
+                    self._require_no_run()
+                self._lock = lock(self.path)
+
+        from_leader(claim)
         try:
+            if highest(not leads() and not (self.path / LOCK).exists())[0]:
+                raise InputError(
+                    f"some hosts cannot see {self.name}; keep the run in a gs:// folder, or on a "
+                    "disk that all hosts share"
+                )
             if not reuse:
-                self._require_no_run()  # another writer may have come and gone
+                from_leader(self._require_no_run)  # another writer may have come and gone
             yield
         finally:
-            self._lock.release()
+            if leads():
+                self._lock.release()
 
     def start(self, settings: Settings, data: Dataset, vocabulary: Vocabulary | None) -> None:
         """Replace any run here with one that has no checkpoint yet."""
-        self.clear()
-        self.started = True
-        versions = {name: version(name) for name in _LIBRARIES}
-        manifest = {"format": FORMAT, "settings": asdict(settings), "versions": versions}
-        self._write(_MANIFEST, json.dumps(manifest, indent=2) + "\n")
-        with writing(self.name), replacing(self.path / _DATA) as file:
-            write_data(file, data, vocabulary)
+
+        def write() -> None:
+            self.clear()
+            self.started = True
+            versions = {name: version(name) for name in _LIBRARIES}
+            manifest = {"format": FORMAT, "settings": asdict(settings), "versions": versions}
+            self._write(_MANIFEST, json.dumps(manifest, indent=2) + "\n")
+            with writing(self.name), replacing(self.path / _DATA) as file:
+                write_data(file, data, vocabulary)
+
+        from_leader(write)
 
     def clear(self) -> None:
-        """Remove a run's own files, and no others."""
+        """Remove a run's own files, and no others. For the leader alone."""
         self._lock.confirm()
         with writing(self.name):
             if self.checkpoints.folder.exists():
@@ -73,21 +100,28 @@ class RunFolder:
                     (self.path / leftover).unlink(missing_ok=True)
 
     def save(self, step: int, **trees: Any) -> None:
-        self._lock.confirm()
+        from_leader(lambda: self._lock.confirm())
         self.checkpoints.save(step, **trees)
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
-        self._write(_METRICS, "".join(json.dumps(row) + "\n" for row in history))
+        if leads():
+            self._write(_METRICS, "".join(json.dumps(row) + "\n" for row in history))
 
     def write_report(self, report: Report) -> None:
-        self._write(_REPORT, json.dumps(report.as_json(), indent=2) + "\n")
+        """Repeating a finished run keeps the report of the job that did the work."""
+
+        def write() -> None:
+            if self.report() is None:
+                self._write(_REPORT, json.dumps(report.as_json(), indent=2) + "\n")
+
+        from_leader(write)
 
     def has_progress(self) -> bool:
         return self.checkpoints.latest() is not None or (self.path / _REPORT).exists()
 
     def can_resume(self) -> bool:
         """Whether anything was saved. A run that this version cannot read is refused."""
-        return self._is_run() and bool(self.settings()) and self.has_progress()
+        return from_leader(lambda: self._is_run() and bool(self.settings()) and self.has_progress())
 
     def settings(self) -> Settings:
         path = self.path / _MANIFEST
@@ -145,6 +179,15 @@ class RunFolder:
 @contextmanager
 def new_folder(model: str, parent: str = "runs") -> Iterator[str]:
     """A folder that nobody else has, named for the time and the model. It goes if left unused."""
+    path = from_leader(lambda: _make_folder(model, parent))
+    try:
+        yield path
+    finally:
+        if leads() and set(os.listdir(path)) <= {LOCK}:
+            shutil.rmtree(path)
+
+
+def _make_folder(model: str, parent: str) -> str:
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{model}"
     with writing(parent):
         Path(parent).mkdir(exist_ok=True)
@@ -155,8 +198,4 @@ def new_folder(model: str, parent: str = "runs") -> Iterator[str]:
                 break
             except FileExistsError:
                 continue
-    try:
-        yield str(path)
-    finally:
-        if set(os.listdir(path)) <= {LOCK}:
-            shutil.rmtree(path)
+    return str(path)

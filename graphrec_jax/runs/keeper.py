@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
+from graphrec_jax.graph.hosts import highest, leads
 from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.runs.checkpoints import restored
 from graphrec_jax.runs.folder import RunFolder
@@ -67,14 +68,18 @@ def run_and_save(
 ) -> Iterator[Evaluation | None]:
     """`trainer.run`, with a save each `every` steps or by time, at the end, and on a signal.
 
-    The caller keeps `history` up to date. After a signal, the steps end early.
+    The caller keeps `history` up to date. After a signal to any process, the steps end early.
     """
     save_at, history_at = time.monotonic() + _SAVE_SECONDS, 0.0
     try:
         for evaluation in trainer.run(every):
             yield evaluation
-            now, stopping = time.monotonic(), bool(signals)
-            due = trainer.step % every == 0 if every else now >= save_at
+            now = time.monotonic()
+            mine = trainer.step % every == 0 if every else now >= save_at
+            # Clocks and signals differ between processes, and a save needs them all.
+            due, stopping = highest(mine, signals[0] if signals else 0)
+            if stopping and not signals:
+                signals.append(stopping)
             saves = due or stopping or trainer.finished
             if saves or (evaluation and now >= history_at):
                 run.write_history(history)
@@ -86,5 +91,5 @@ def run_and_save(
                 break
     finally:
         run.checkpoints.wait()
-    if signals:
+    if signals and leads():
         tqdm.write(f"Saved step {trainer.step:,} in {run.name}; --resume continues.", sys.stderr)

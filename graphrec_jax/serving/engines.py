@@ -6,13 +6,17 @@ from typing import Any, cast
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
 
 from graphrec_jax.baselines.centrality.model import CentralityModel
 from graphrec_jax.baselines.centrality.profiles import Rule
+from graphrec_jax.baselines.centrality.runner import on_mesh
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.graph.mesh import WHOLE, devices_of, put
 from graphrec_jax.model.base import RatingModel, Variables
 from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
@@ -26,7 +30,10 @@ _HOST_CELLS = 1 << 20
 
 class Network:
     def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
-        self.net, self.graph, self.variables = net, graph, jax.device_put(variables)
+        self.net, self.graph, self.mesh = net, graph, devices_of(graph.rated.mask)
+        self.variables = jax.tree.map(
+            lambda x: x if isinstance(x, jax.Array) else put(x, self.mesh, WHOLE), variables
+        )
         self.predictor = Predictor(net, self.variables, graph)
         fold_in(self.predictor, graph)
 
@@ -43,7 +50,7 @@ class Network:
     @cached_property
     def attention(self) -> dict[str, NDArray[np.float32]]:
         """The weights `alpha`, `beta` and `mu` that the model has, laid out as their relations."""
-        return dict(jax.device_get(_attention(self.net, self.variables["params"], self.graph)))
+        return dict(fetch(_attention(self.net, self.variables["params"], self.graph)))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -54,8 +61,10 @@ def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
 
 
 class Centrality:
-    def __init__(self, train: Dataset, rule: str) -> None:
-        self.model = CentralityModel(train, cast(Rule, rule))
+    def __init__(self, train: Dataset, rule: str, mesh: Mesh | None) -> None:
+        self.mesh = mesh
+        with on_mesh(mesh):
+            self.model = CentralityModel(train, cast(Rule, rule))
 
     def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
         return self.model.predict_with_fallback(user_index, item_index)

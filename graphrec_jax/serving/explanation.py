@@ -8,6 +8,7 @@ import pandas as pd
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.ids import Ids
+from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.serving.engines import Network
 
@@ -38,9 +39,9 @@ def neighbours(
     ) -> pd.DataFrame:
         index, weight = np.zeros(0, np.int32), np.zeros(0, np.float32)
         if edges is not None and name in network.attention:
-            tiles = np.asarray(edges.owner) == node
-            slots = np.asarray(edges.mask)[tiles]
-            index = np.asarray(edges.neighbour)[tiles][slots]
+            tiles = fetch(edges.owner) == node
+            slots = fetch(edges.mask)[tiles]
+            index = fetch(edges.neighbour)[tiles][slots]
             weight = network.attention[name][tiles][slots]
         top = np.argsort(-weight, kind="stable")[:n]
         rating = ratings.reindex(index[top]).to_numpy(np.float32)

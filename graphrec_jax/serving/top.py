@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from graphrec_jax.data.dataset import Indices
+from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.graph.mesh import WHOLE, by_shares, device_count, put
 from graphrec_jax.model.base import Encodings, RatingModel, Variables, rows
 from graphrec_jax.training.predict import Predictor
 
@@ -34,16 +36,19 @@ def top_on_device(
     tiles = -(-len(candidates) // tile)
     tiles += -tiles % (1 << max(0, tiles.bit_length() - 3))  # similar lists share a program
     width = tiles * tile
-    block = 1 if len(users) <= _FEW_USERS else int(np.clip(cells // width, 1, most))
+    mesh, block = predictor.mesh, device_count(predictor.mesh)
+    if len(users) > _FEW_USERS * block:
+        block *= int(np.clip(cells // (width * block), 1, most))
     k = min(width, max(16, 1 << (n - 1).bit_length()))
-    item_index = jax.device_put(np.resize(candidates, (tiles, tile)))
+    item_index = put(np.resize(candidates, (tiles, tile)), mesh, WHOLE)
     model = predictor.net, predictor.variables, predictor.users, predictor.items
 
     def started(first: int) -> tuple[Any, int]:
         some = users[first : first + block]
         closed = np.ones((block, width), bool)
         closed[: len(some), : len(candidates)] = barred[first : first + block].toarray()
-        return _top(k, *model, np.resize(some, block), item_index, closed), len(some)
+        user_index = put(np.resize(some, block), mesh)
+        return _top(k, *model, user_index, item_index, put(closed, mesh)), len(some)
 
     # The device works on one block while the host lays out the next.
     ahead = started(0)
@@ -51,7 +56,7 @@ def top_on_device(
         found, count = ahead
         if first + block < len(users):
             ahead = started(first + block)
-        scores, positions = jax.device_get(found)
+        scores, positions = fetch(found)
         yield scores[:count, :n], positions[:count, :n]
 
 
@@ -66,11 +71,15 @@ def _top(
     item_index: jax.Array,  # [tiles, tile]
     closed: jax.Array,  # bool [block, tiles * tile]
 ) -> Any:
-    user = rows(users, user_index[:, None])
+    def work(share: Any, model: Any) -> Any:
+        (user_index, closed), (variables, users, items, item_index) = share, model
+        user = rows(users, user_index[:, None])
 
-    def scored(tile: jax.Array) -> jax.Array:
-        rating: Any = net.apply(variables, user, rows(items, tile[None]), method="decode")
-        return jnp.broadcast_to(rating, (len(user_index), len(tile)))
+        def scored(tile: jax.Array) -> jax.Array:
+            rating: Any = net.apply(variables, user, rows(items, tile[None]), method="decode")
+            return jnp.broadcast_to(rating, (len(user_index), len(tile)))
 
-    scores = jax.lax.map(scored, item_index).swapaxes(0, 1).reshape(closed.shape)
-    return jax.lax.top_k(jnp.where(closed, -jnp.inf, scores), k)
+        scores = jax.lax.map(scored, item_index).swapaxes(0, 1).reshape(closed.shape)
+        return jax.lax.top_k(jnp.where(closed, -jnp.inf, scores), k)
+
+    return by_shares(work, (user_index, closed), (variables, users, items, item_index))

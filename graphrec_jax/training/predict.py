@@ -8,43 +8,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.graph.mesh import (
+    WHOLE,
+    by_shares,
+    device_count,
+    devices_of,
+    lay_out,
+    mesh_of,
+    put,
+)
 from graphrec_jax.model.base import Encodings, RatingModel, Variables, gain_of, rows
 
-_BLOCK = 1 << 14
+_BLOCK = 1 << 14  # pairs for each device
 
 
 @partial(jax.jit, static_argnums=0)
 def _encode(net: RatingModel, params: Any, graph: Graph) -> Any:
-    return net.apply({"params": params}, graph, method="encode")
+    return lay_out(net.apply({"params": params}, graph, method="encode"), mesh_of(graph), WHOLE)
 
 
 @partial(jax.jit, static_argnums=0)
 def _terms(
     net: RatingModel, params: Any, users: Encodings, items: Encodings, pairs: jax.Array
 ) -> jax.Array:
-    user, item = rows(users, pairs[0]), rows(items, pairs[1])
-    terms: Any = net.apply({"params": params}, user, item, method="terms")
-    return jax.numpy.stack(jax.numpy.broadcast_arrays(*terms))
+    """`[n, 2]` terms for `[n, 2]` pairs."""
+
+    def work(pairs: jax.Array, model: Any) -> jax.Array:
+        params, users, items = model
+        user, item = rows(users, pairs[:, 0]), rows(items, pairs[:, 1])
+        terms: Any = net.apply({"params": params}, user, item, method="terms")
+        return jax.numpy.stack(jax.numpy.broadcast_arrays(*terms), axis=1)
+
+    return by_shares(work, pairs, (params, users, items))
 
 
 class Predictor:
-    """A model with every node of a graph encoded. A new number of pairs compiles nothing."""
+    """A model with every node of a graph encoded. A new number of pairs compiles nothing.
+
+    Each of the graph's devices holds all encodings, and scores its share of the pairs.
+    """
 
     def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
-        self.net, self.variables = net, variables
+        self.net, self.variables, self.mesh = net, variables, devices_of(graph.rated.mask)
         self.users, self.items = _encode(net, variables["params"], graph)
         self.low, self.high = float(graph.vocabulary.scale.low), float(graph.vocabulary.scale.high)
 
     def terms(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
         """The base rating and the interaction of each pair, `[2, n]`. -1 is an unknown id."""
-        count = len(user_index)
-        pairs = np.zeros((2, max(1, -(-count // _BLOCK)) * _BLOCK), np.int32)
-        pairs[:, :count] = user_index, item_index
-        blocks = [
-            _terms(self.net, self.variables["params"], self.users, self.items, block)
-            for block in np.split(pairs, pairs.shape[1] // _BLOCK, axis=1)
-        ]
-        return np.concatenate(jax.device_get(blocks), axis=1)[:, :count]
+        count, size = len(user_index), _BLOCK * device_count(self.mesh)
+        pairs = np.zeros((max(1, -(-count // size)) * size, 2), np.int32)
+        pairs[:count, 0], pairs[:count, 1] = user_index, item_index
+        model = self.net, self.variables["params"], self.users, self.items
+        blocks = [_terms(*model, put(block, self.mesh)) for block in pairs.reshape(-1, size, 2)]
+        return np.ascontiguousarray(np.concatenate(fetch(blocks))[:count].T)
 
     def combine(self, terms: NDArray[np.float32], gain: float) -> NDArray[np.float32]:
         """Ratings `[n]` inside the scale."""

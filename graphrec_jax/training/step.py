@@ -56,7 +56,8 @@ class TrainState(struct.PyTreeNode):
     loss: jax.Array  # float32 []: the last step's mean loss on its targets
 
 
-@partial(jax.jit, static_argnums=0)
+# Often only the graph's shapes are read. If it were dropped, its devices would go with it.
+@partial(jax.jit, static_argnums=0, keep_unused=True)
 def init_state(method: Method, graph: Graph, seed: int, given: Params | None = None) -> TrainState:
     """`given` replaces top-level parameters; it is what `prefit` returned."""
     init_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))

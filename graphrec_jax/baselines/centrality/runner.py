@@ -3,50 +3,91 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import groupby
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
 from graphrec_jax.baselines.centrality.blocks import Shape, fill
 from graphrec_jax.baselines.centrality.device import Block, FactorRatings, rate_factors
 from graphrec_jax.baselines.centrality.graphs import Graphs
 from graphrec_jax.baselines.centrality.histories import Integers
+from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.graph.mesh import SPLIT, by_shares, device_count, put
 
 _THREADS = 4
+_MESH: ContextVar[Mesh | None] = ContextVar("mesh", default=None)
+
+
+@contextmanager
+def on_mesh(mesh: Mesh | None) -> Iterator[None]:
+    """Make each `Runner` that is created inside give a block to each device of `mesh`."""
+    earlier = _MESH.set(mesh)
+    try:
+        yield
+    finally:
+        _MESH.reset(earlier)
+
+
+@jax.jit
+def rate_shares(block: Block) -> FactorRatings:
+    """`rate_factors`, where each device iterates for as long as its own users need."""
+    return by_shares(lambda share, _: rate_factors(share), block, None)
 
 
 class Runner:
     """Compiles `rate_factors` once for each shape, and counts the seconds that takes."""
 
     def __init__(self) -> None:
-        self.compile_seconds = 0.0
+        self.compile_seconds, self.mesh = 0.0, _MESH.get()
         self.programs: dict[Shape, Any] = {}
 
     def run(
         self, graphs: Graphs, blocks: list[tuple[Integers, Shape]]
     ) -> Iterator[tuple[Integers, FactorRatings]]:
         """Each block's users with its result, as NumPy arrays."""
+        blocks = _joined(blocks, device_count(self.mesh))
 
         def compute(block: tuple[Integers, Shape]) -> tuple[Integers, FactorRatings]:
             users, shape = block
-            return users, jax.device_get(self.programs[shape](fill(graphs, users, shape)))
+            arrays = fill(graphs, users, shape)
+            if self.mesh is not None:
+                arrays = Block(*(put(array, self.mesh) for array in arrays))
+            return users, fetch(self.programs[shape](arrays))
 
         with ThreadPoolExecutor(_THREADS) as pool:
             started = time.perf_counter()
-            new = list({shape for _, shape in blocks} - self.programs.keys())
+            new = sorted({shape for _, shape in blocks} - self.programs.keys())
             # Lowered in the caller's thread, where `jax.default_device` and the like apply.
-            compiling = [pool.submit(_lower(shape).compile) for shape in new]
+            compiling = [pool.submit(_lower(shape, self.mesh).compile) for shape in new]
             self.programs.update(zip(new, [job.result() for job in compiling], strict=True))
             self.compile_seconds += time.perf_counter() - started
-            yield from pool.map(compute, blocks)
+            # Hosts must gather the results in one order, which threads would not keep.
+            yield from (
+                map(compute, blocks) if jax.process_count() > 1 else pool.map(compute, blocks)
+            )
 
 
-def _lower(shape: Shape) -> jax.stages.Lowered:
+def _joined(blocks: list[tuple[Integers, Shape]], count: int) -> list[tuple[Integers, Shape]]:
+    """Each `count` neighbouring blocks of one shape, as one block."""
+    joined = []
+    for shape, alike in groupby(blocks, key=lambda block: block[1]):
+        users, rows = np.concatenate([users for users, _ in alike]), shape.users * count
+        for first in range(0, len(users), rows):
+            joined.append((users[first : first + rows], shape._replace(users=rows)))
+    return joined
+
+
+def _lower(shape: Shape, mesh: Mesh | None) -> jax.stages.Lowered:
     users, items, factors, levels = shape
+    split = None if mesh is None else NamedSharding(mesh, SPLIT)
     arrays: list[Any] = [
-        jax.ShapeDtypeStruct((users, factors, items), np.bool_),
-        jax.ShapeDtypeStruct((users, items), np.int32),
-        jax.ShapeDtypeStruct((users, levels), np.float32),
+        jax.ShapeDtypeStruct((users, factors, items), np.bool_, sharding=split),
+        jax.ShapeDtypeStruct((users, items), np.int32, sharding=split),
+        jax.ShapeDtypeStruct((users, levels), np.float32, sharding=split),
     ]
-    return rate_factors.lower(Block(*arrays))
+    return rate_shares.lower(Block(*arrays))

@@ -1,0 +1,116 @@
+"""The work behind test_devices.py, in a process with eight CPU devices. It pickles the results."""
+
+import pickle
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import jax
+import numpy as np
+
+import graphrec_jax as gr
+from graphrec_jax import fitting
+from graphrec_jax.baselines.centrality.device import Block
+from graphrec_jax.baselines.centrality.runner import rate_shares
+from graphrec_jax.data.synthetic import generate
+from graphrec_jax.graph.mesh import device_mesh, put
+from graphrec_jax.models import make_net
+from graphrec_jax.settings import make_settings
+from graphrec_jax.training import predict
+from graphrec_jax.training.loop import Trainer
+from graphrec_jax.training.memory import least_bytes
+from graphrec_jax.training.step import Method, Rates, init_state, train_step, train_until
+
+# No count here, nor that of the training ratings, is a multiple of 4.
+DATA = generate(users=301, items=413, ratings=4999, links=777)
+SETTINGS = {"steps": 6, "evaluate_every": 2, "dropout": 0.1}
+RATINGS = DATA.to_frame()
+compiled = []
+
+
+def answers(model):
+    return {
+        "predictions": model.predict(RATINGS["user"], RATINGS["item"]),
+        "lists": model.recommend(n=3),
+        "devices": model.engine.mesh.size if model.engine.mesh else 1,
+    }
+
+
+def trained(devices):
+    compiled.clear()
+    model = gr.fit(DATA, devices=devices, **SETTINGS)
+    graph, (train, valid, _) = model.engine.graph, gr.split(model.data, 1)
+    trainer = Trainer(model.engine.net, graph, valid, model.settings)
+    step = trainer.method, trainer.state, graph, trainer.rates, 1
+    state = train_until(*step)
+    compilations = compiled.count("jit(train_until)")
+    memory = train_until.lower(trainer.method, state, *step[2:]).compile().memory_analysis()
+    best = sum(x.addressable_data(0).nbytes for x in jax.tree.leaves(state.average))
+    table = state.optimiser.nu["user_taste"]["own"]["table"]
+    return answers(model) | {
+        "report": model.report,
+        "losses": [row["loss"] for row in model.history],
+        # After one step, Adam's first moment is a tenth of the gradient.
+        "gradient": jax.device_get(jax.tree.leaves(state.optimiser.mu)),
+        "shares": [x.addressable_data(0).size / x.size for x in (graph.rated.source, table)],
+        "compilations": compilations,
+        "bytes": memory.argument_size_in_bytes + memory.temp_size_in_bytes + best,
+        "least_bytes": least_bytes(train, model.settings, devices, 4),
+    }
+
+
+def moved(folder):
+    """Stopped on 8 devices, resumed on 4, and served on 1 and on all."""
+    row = fitting.history_row
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    stop = patch.object(fitting, "history_row", lambda e: signal.raise_signal(2) or row(e))
+    with stop, suppress(KeyboardInterrupt):
+        gr.fit(DATA, out=folder, **SETTINGS)
+    report = gr.fit(DATA, out=folder, resume=True, devices=4, **SETTINGS).report
+    served = [answers(gr.Recommender.load(folder, devices=devices)) for devices in (1, None)]
+    shutil.rmtree(folder)
+    return report, served
+
+
+def for_tpu(devices):
+    """Each program's platforms, device count and text."""
+    mesh, net = device_mesh(devices), make_net(make_settings(precision="bf16"))
+    graph, method = gr.build_graph(DATA, mesh=mesh), Method(net)
+    state = init_state.eval_shape(method, graph, 0)
+
+    def prediction(params, graph, pairs):
+        return predict._terms(net, params, *predict._encode(net, params, graph), pairs)
+
+    block = np.zeros((16, 24, 32), bool), np.zeros((16, 32), "i4"), np.zeros((16, 8), "f4")
+    programs = {
+        "step": (lambda *arguments: train_step(method, *arguments), state, graph, Rates()),
+        "prediction": (prediction, state.params, graph, put(np.zeros((64, 2), "i4"), mesh)),
+        "power iteration": (rate_shares, Block(*(put(array, mesh) for array in block))),
+    }
+    found = {}
+    for name, (function, *arguments) in programs.items():
+        exported = jax.export.export(jax.jit(function), platforms=["tpu"])(*arguments)
+        found[name] = exported.platforms, exported.nr_devices, exported.mlir_module()
+    return found
+
+
+def count_compilation(event, _, fun_name=None, **__):
+    if event.endswith("backend_compile_duration"):
+        compiled.append(fun_name)
+
+
+if __name__ == "__main__":
+    jax.monitoring.register_event_duration_secs_listener(count_compilation)
+    found = {
+        "trained": {devices: trained(devices) for devices in (1, 4, 8)},
+        "moved": moved(Path(sys.argv[1]).with_name("run")),
+        "centrality": [
+            answers(gr.fit(DATA, model="centrality", centrality_rule="mean", devices=devices))
+            for devices in (1, None)
+        ],
+        "tpu": {devices: for_tpu(devices) for devices in (1, 8)},
+    }
+    Path(sys.argv[1]).write_bytes(pickle.dumps(found))

@@ -1,0 +1,88 @@
+"""Which processes join, and which jobs are refused. Nothing here opens a socket."""
+
+import os
+
+import jax
+import pytest
+
+import graphrec_jax as gr
+from graphrec_jax import fitting
+from graphrec_jax.cli.devices import joining
+from graphrec_jax.cli.main import build_parser, main
+from graphrec_jax.training import memory
+from tests.serving.shared import DATA
+
+SRUN = {"SLURM_NTASKS": "4", "SLURM_STEP_NODELIST": "node[1-4]"}
+
+
+def keywords(options, environment):
+    return joining(build_parser().parse_args(["train", "demo", *options.split()]), environment)
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "expected"),
+    [
+        ("", {}, None),
+        ("", {"TPU_WORKER_HOSTNAMES": "localhost"}, None),
+        ("", {"SLURM_NTASKS": "4"}, None),
+        ("", SRUN | {"SLURM_NTASKS": "1"}, None),
+        ("--no-distributed", SRUN, None),
+        ("", SRUN, {"cluster_detection_method": "slurm"}),
+        ("", {"TPU_WORKER_HOSTNAMES": "a,b"}, {}),
+        ("", {"TPU_PROCESS_ADDRESSES": "a:1,b:1"}, {}),
+        ("", {"MEGASCALE_NUM_SLICES": "2"}, {}),
+        ("--distributed", {}, {}),
+    ],
+)
+def test_detection_starts_only_in_a_job_of_several_processes(options, environment, expected):
+    assert keywords(options, environment) == expected
+
+
+@pytest.mark.parametrize(("host", "bound"), [("127.0.0.1", "127.0.0.1:99"), ("node", None)])
+def test_options_turn_detection_off(host, bound):
+    chosen = keywords(f"--coordinator {host}:99 --processes 2 --process-id 0", SRUN)
+    assert chosen["cluster_detection_method"] == "deactivate"
+    assert chosen["coordinator_bind_address"] == bound
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--processes 2", "together"),
+        ("--coordinator node --processes 2 --process-id 0", "HOST:PORT"),
+        ("--coordinator node:99999 --processes 2 --process-id 0", "HOST:PORT"),
+        ("--coordinator node:99 --processes 2 --process-id 2", "counts from 0"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(gr.InputError, match=cause):
+        keywords(options, {})
+
+
+def test_a_job_that_is_not_found_is_named(monkeypatch, capsys):
+    def initialize(**_):
+        raise ValueError("coordinator_address should be defined.")
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    assert main(["train", "demo", "--distributed"]) == 2
+    assert "give --coordinator" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("devices", [0, -1, 10**6, 1.5, "all"])
+def test_a_count_of_devices_that_cannot_be_had_is_refused(devices):
+    with pytest.raises(gr.InputError, match="devices must be a whole number from 1 to"):
+        gr.fit(DATA, devices=devices)
+
+
+def test_a_job_too_large_is_refused_before_anything_is_built_or_written(monkeypatch, tmp_path):
+    monkeypatch.setattr(fitting, "build_graph", None)
+    with pytest.raises(gr.InputError, match=r"needs at least .* GB on each device.*--features"):
+        gr.fit(DATA, features=10**11, out=tmp_path)
+    assert not os.listdir(tmp_path)
+
+
+def test_running_out_of_memory_later_gets_the_same_advice():
+    with pytest.raises(gr.InputError, match="more devices"), memory.memory_advice():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
+    with pytest.raises(ValueError, match=r"^other$"), memory.memory_advice():
+        raise ValueError("other")
