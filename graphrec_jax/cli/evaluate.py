@@ -23,6 +23,8 @@ def run(args: argparse.Namespace) -> None:
     result = open_run(args).evaluate(given)
     if result.in_graph:
         note(f"Left out {result.in_graph:,} ratings that are in the model's graph.")
+    if result.in_validation:
+        note(f"{result.in_validation:,} of the scored ratings were the run's validation data.")
     if result.fallbacks:
         note(f"{result.fallbacks:,} predictions had no known factor and used a mean rating.")
     if args.json:

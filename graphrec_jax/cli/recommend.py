@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--min-ratings",
         type=int,
         metavar="N",
-        help="training ratings that an item needs (default: 10, or fewer if that would leave "
+        help="training ratings that an item needs (default: 10, or down to 3 if that would leave "
         "under 100 items; 0 with --candidates)",
     )
     add_output_argument(parser)

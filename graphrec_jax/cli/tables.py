@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -74,8 +73,8 @@ def write_table(frame: pd.DataFrame, output: str | None, as_json: bool) -> None:
 
 
 def records(frame: pd.DataFrame) -> Any:
-    """Rows for JSON, with floats to six places and None for what is missing."""
-    return json.loads(frame.to_json(orient="records", double_precision=6))
+    """Rows for JSON, with None for what is missing."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def visible(text: str) -> str:
@@ -136,7 +135,9 @@ def _workbook(frame: pd.DataFrame) -> bytes:
         for column, name in enumerate(frame.columns):
             for row, value in enumerate(frame[name].tolist(), 1):
                 if name not in _IDS:
-                    sheet.write(row, column, round(value, 6) if type(value) is float else value)
+                    sheet.write(
+                        row, column, float(f"{value:.7g}") if type(value) is float else value
+                    )
                 elif value.startswith("<r>") and value.endswith("</r>"):
                     # The library would take this for its own rich-text markup.
                     sheet.write_rich_string(row, column, value[0], value[1], value[2:], text)

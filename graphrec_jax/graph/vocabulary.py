@@ -20,6 +20,7 @@ class Roster(struct.PyTreeNode):
 
     degree: jax.Array  # float32 [rows]: training ratings, masked or not
     rank: jax.Array  # int32 [rows]: the row in an embedding table
+    ratings: int = struct.field(pytree_node=False)  # the sum of the degrees
     rated: int = struct.field(pytree_node=False)  # table rows that hold all nodes with a rating
     frequent: int = struct.field(pytree_node=False)  # table rows that hold all frequent nodes
 
@@ -27,7 +28,7 @@ class Roster(struct.PyTreeNode):
         """The same roster for a graph with more nodes. The new ones have no embedding."""
         grow = (0, max(0, rows - len(self.degree)))
         degree, rank = (jax.device_put(np.pad(x, grow)[:rows]) for x in (self.degree, self.rank))
-        return Roster(degree, rank, self.rated, self.frequent)
+        return self.replace(degree=degree, rank=rank)
 
 
 class Vocabulary(struct.PyTreeNode):
@@ -43,6 +44,7 @@ def make_roster(degree: NDArray[np.integer]) -> Roster:
     return Roster(
         degree=jax.device_put(degree.astype(np.float32)),
         rank=jax.device_put(rank),
+        ratings=int(degree.sum(dtype=np.int64)),
         rated=round_up(int((degree > 0).sum())),
         frequent=round_up(int((degree >= FREQUENT).sum())),
     )

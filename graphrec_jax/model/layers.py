@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.vocabulary import FREQUENT, Roster
 
@@ -47,6 +48,7 @@ class Embedding(nn.Module):
     @nn.compact
     def table(self, roster: Roster) -> jax.Array:
         """The vectors in order of rank, `[size, features]`. The last few may belong to nobody."""
+        self._require_own(roster)
         size = roster.frequent if self.frequent_only else roster.rated
         return self.param(TABLE, nn.initializers.normal(self.spread), (size, self.features))
 
@@ -55,6 +57,21 @@ class Embedding(nn.Module):
         """The rows of `table` for nodes with these ranks and degrees, both `[n]`."""
         found = take(table, jnp.minimum(rank, len(table) - 1))
         return jnp.where((degree >= (FREQUENT if self.frequent_only else 1))[:, None], found, 0)
+
+    @nn.nowrap
+    def _require_own(self, roster: Roster) -> None:
+        """Another graph ranks its nodes in another order, and would read other nodes' rows.
+
+        The mark is a variable's name, so it is checked under `jit` and no optimiser can move it.
+        """
+        mark = f"of {roster.ratings} ratings"
+        if self.is_initializing():
+            self.variable("vocabulary", mark, jnp.zeros, ())
+        elif mark not in self.variables.get("vocabulary", [mark]):
+            raise InputError(
+                "these weights were made for a graph with other ratings; build this one with "
+                "build_graph(data, vocabulary=their_graph.vocabulary)"
+            )
 
 
 class Linear(nn.Module):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.data.dataset import TRAIN, VALID, Dataset
 from graphrec_jax.data.split import split
 from graphrec_jax.errors import InputError
 from graphrec_jax.metrics import Score, score
@@ -16,6 +16,7 @@ class Assessment:
     rmse: float
     count: int
     in_graph: int  # ratings left out because the model has them
+    in_validation: int  # ratings scored although they chose the step to stop at
     groups: dict[str, Score | None]  # an id is cold if it has no rating in the model's graph
     fallbacks: int | None  # for a model that has them
 
@@ -28,7 +29,8 @@ def assess(engine: Engine, catalogue: Catalogue, given: Dataset | None) -> Asses
         raise InputError("the model has no test ratings; give it held-out ratings to score")
     user = data.users.lookup(held.users.labels)[held.user_index]
     item = data.items.lookup(held.items.labels)[held.item_index]
-    unseen = ~catalogue.in_graph(user, item)
+    part = catalogue.part_of(user, item)
+    unseen = part != TRAIN
     user, item, rating = user[unseen], item[unseen], held.rating[unseen]
     predicted, fallback = engine.predict(user, item)
     if (overall := score(predicted, rating)) is None:
@@ -46,6 +48,7 @@ def assess(engine: Engine, catalogue: Catalogue, given: Dataset | None) -> Asses
     return Assessment(
         *overall,
         in_graph=len(held) - len(rating),
+        in_validation=int((part == VALID).sum()),
         groups={name: score(predicted[among], rating[among]) for name, among in rows.items()},
         fallbacks=None if fallback is None else int(fallback.sum()),
     )

@@ -10,6 +10,7 @@ from scipy import sparse
 from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
 
 MIN_RATINGS = 10
+_FEW_RATINGS = 3
 _SMALL_CATALOGUE = 100
 
 
@@ -26,9 +27,9 @@ class Catalogue:
 
     @cached_property
     def min_ratings(self) -> int:
-        """The default for `recommend`: lower only where few items would be left."""
-        most = np.sort(self.item_ratings)[::-1][:_SMALL_CATALOGUE]
-        return int(np.clip(most[-1], 1, MIN_RATINGS))
+        """The default for `recommend`: lower where few items would be left, but not for one vote."""
+        most = np.sort(self.item_ratings[:-1])[::-1][:_SMALL_CATALOGUE]
+        return int(np.clip(most[-1], min(_FEW_RATINGS, most[0]), MIN_RATINGS))
 
     @cached_property
     def _parts(self) -> sparse.csr_array:
@@ -36,9 +37,9 @@ class Catalogue:
         shape = len(self.user_ratings), len(self.item_ratings)
         return sparse.csr_array((data.part + 1, (data.user_index, data.item_index)), shape)
 
-    def in_graph(self, user_index: Indices, item_index: Indices) -> NDArray[np.bool_]:
-        """Whether each pair is a training rating, `[n]`."""
-        return np.asarray(self._parts[user_index, item_index] == TRAIN + 1)
+    def part_of(self, user_index: Indices, item_index: Indices) -> NDArray[np.int8]:
+        """TRAIN, VALID or TEST for each pair, `[n]`, or -1 where it has no rating."""
+        return np.asarray(self._parts[user_index, item_index], np.int8) - 1
 
     def barred(
         self, users: Indices, candidates: Indices, pairs: tuple[Indices, Indices] | None

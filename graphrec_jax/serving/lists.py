@@ -1,5 +1,6 @@
 """Recommendation lists: from the user's ids and filters to a table."""
 
+import os
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from graphrec_jax.data.dataset import Indices
 from graphrec_jax.data.ids import Ids, factorize
-from graphrec_jax.data.load import read_pairs
+from graphrec_jax.data.load import read_ids, read_pairs
 from graphrec_jax.errors import InputError
 from graphrec_jax.serving.catalogue import Catalogue
 from graphrec_jax.serving.engines import Engine
@@ -67,6 +68,12 @@ def _distinct(users: Any) -> pd.Index:
     return Ids().including(labels)[0].labels
 
 
+def _listed(ids: Ids, items: Any) -> Indices:
+    """The indices of one id or many, or of those in a file."""
+    named = isinstance(items, str) and ids.lookup(items)[0] < 0 and os.path.isfile(items)
+    return ids.lookup(read_ids(items) if named or isinstance(items, os.PathLike) else items)
+
+
 def _eligible(
     catalogue: Catalogue, candidates: Any, exclude: Any, min_ratings: int | None
 ) -> Indices:
@@ -77,7 +84,7 @@ def _eligible(
     require_count("min_ratings", min_ratings, 0)
     wanted = ratings >= min_ratings
     if candidates is not None:
-        listed = ids.lookup(candidates)
+        listed = _listed(ids, candidates)
         if len(listed) and (listed < 0).all():
             raise InputError(
                 f"the model has none of the candidates; its items are like "
@@ -85,6 +92,6 @@ def _eligible(
             )
         wanted &= np.isin(np.arange(len(wanted)), listed)
     if exclude is not None:
-        wanted[ids.lookup(exclude)] = False
+        wanted[_listed(ids, exclude)] = False
     items = np.flatnonzero(wanted[:-1]).astype(np.int32)
     return items[np.argsort(-ratings[items], kind="stable")]

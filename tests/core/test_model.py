@@ -187,3 +187,14 @@ def test_a_replaced_attention_works_under_jit_grad_and_vmap():
     single = jax.jit(jax.grad(loss))({"params": weights}, keys[1])
     assert single["params"]["alpha"]["attention"]["heat"] != 0
     jax.tree.map(lambda b, s: np.testing.assert_allclose(b[1], s, atol=1e-4), batched, single)
+
+
+@both
+def test_weights_fit_a_larger_graph_only_through_their_vocabulary(net):
+    data, index = awkward(0), np.zeros(1, int)
+    graph = gr.build_graph(data.take(np.arange(len(data) - 3)))
+    variables = jax.eval_shape(net.init, jax.random.key(0), graph, index, index)
+    run = partial(jax.eval_shape, net.apply, variables)
+    assert run(gr.build_graph(data, vocabulary=graph.vocabulary), index, index).shape == (1,)
+    with pytest.raises(gr.InputError, match="vocabulary="):
+        run(gr.build_graph(data), index, index)

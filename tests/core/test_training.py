@@ -82,11 +82,13 @@ def test_ridge_biases_solve_the_normal_equations():
     np.testing.assert_allclose(np.r_[found.user, found.item], exact, atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "published"), [("ciao", 0.9794), ("filmtrust", np.inf)])
+@pytest.mark.parametrize(
+    ("name", "published"), [("ciao", 0.9794), ("epinions", 1.0631), ("filmtrust", np.inf)]
+)
 def test_the_default_beats_ridge_biases_on_real_data(real_data, name, published):
     data = gr.load(name)
     train, valid, test = gr.split(data)
     biases = fit_biases(train, valid).predict(test.user_index, test.item_index)
-    result = gr.fit(data, max_steps=100).report.test
+    result = gr.fit(data, max_steps=50).report.test
     assert result.count == len(test)
     assert result.rmse < gr.rmse(biases, test.rating) < published

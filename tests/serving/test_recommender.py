@@ -51,6 +51,18 @@ def test_by_default_rarely_rated_items_are_left_out():
     assert Catalogue(large.data).min_ratings == 10
 
 
+def test_a_small_catalogue_does_not_let_one_vote_in(tmp_path):
+    loved_once = pd.DataFrame({"user": 1, "item": range(100, 110), "rating": 5})
+    ratings = pd.concat([generate(users=100, items=30, ratings=1000).to_frame(), loved_once])
+    model = gr.fit(gr.load(ratings), model="biases", train_ratio=1)
+    items = model.recommend()["item"]
+    assert items.map(ratings["item"].value_counts()).min() >= 3
+
+    (path := tmp_path / "sold.txt").write_text(f"{items[0]}\n")
+    for name in (path, str(path)):
+        assert items[0] not in model.recommend(exclude=name)["item"].tolist()
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -81,6 +93,7 @@ def test_evaluate_leaves_out_the_graph_and_groups_the_rest():
     held = pd.concat([test, strangers], ignore_index=True)
     result = model.evaluate(pd.concat([train[:40], held]))
     assert (result.in_graph, result.count) == (40, len(held))
+    assert model.evaluate(DATA).in_validation == len(parts()[1])
     error = model.predict(held["user"], held["item"]) - held["rating"]
     assert result.mae == pytest.approx(error.abs().mean(), rel=1e-5)
     warmth = [np.where(held[c].isin(train[c]), "warm", "cold") for c in ("user", "item")]
