@@ -1,5 +1,6 @@
 """`fit`: from a `Dataset` to a trained `Recommender`."""
 
+import logging
 import os
 import time
 import zlib
@@ -32,6 +33,8 @@ from graphrec_jax.serving.lists import require_count
 from graphrec_jax.settings import Settings, make_settings
 from graphrec_jax.training.loop import Trainer
 from graphrec_jax.training.memory import memory_advice, require_room
+
+_LOG = logging.getLogger("graphrec_jax")
 
 
 def fit(
@@ -66,6 +69,10 @@ def fit(
     if settings.item_factors and len(data.factors) == 0:
         raise InputError("item_factors is on, but the data has no factors; pass --factors FILE")
     _check_saving(out is not None, resume, overwrite, checkpoint_every)
+    if train_ratio == 1 and data.part is not None and data.part.any():
+        _LOG.warning(
+            "The data's own held-out sets stay held out; replace(data, part=None) drops them."
+        )
     data = replace(data, part=assign_parts(data, train_ratio, settings.seed))
     train, valid, test = split(data, 1)
     mesh = device_mesh(devices)

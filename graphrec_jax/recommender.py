@@ -118,6 +118,9 @@ class Recommender:
         Users and items may be new. A rating replaces the pair's earlier one, and a link with a
         weight of 0 withdraws it. `reading` is `columns`, `trust_columns`, `mutual` or `encoding`.
         """
+        if unknown := set(reading) - {"columns", "trust_columns", "mutual", "encoding"}:
+            raise InputError(f"add takes ratings and links, but no {min(unknown)}; train again")
+        ratings = ratings.to_frame() if isinstance(ratings, Dataset) else ratings
         data = extend(self.data, ratings, trust, **reading)
         low, high = self.data.rating.min(), self.data.rating.max()
         if len(outside := data.rating[(data.rating < low) | (data.rating > high)]):
@@ -129,7 +132,9 @@ class Recommender:
         engine: Engine
         if isinstance(old, Centrality):
             engine = Centrality(train, self.settings.centrality_rule, old.mesh)
-        elif bool(len(data.truster)) != bool(len(self.data.truster)):
+        elif getattr(old.net, "social", False) and bool(len(data.truster)) != bool(
+            len(self.data.truster)
+        ):
             cause = "was trained with no links" if len(data.truster) else "needs at least one link"
             raise InputError(f"the model {cause}; train again with the links that you want")
         else:
@@ -165,7 +170,7 @@ class Recommender:
 
         A run that has not finished gives its best weights so far.
         """
-        run, mesh = RunFolder(path), device_mesh(devices)
+        run, mesh = RunFolder(path).readable(), device_mesh(devices)
         settings = run.settings()
         data, vocabulary = run.data()
         train = data.take(np.asarray(data.part == TRAIN))

@@ -18,8 +18,9 @@ def run(args: argparse.Namespace) -> None:
     from graphrec_jax.data.load import read_pairs
 
     check_output(args.output, args.pairs)
-    pairs = read_pairs(args.pairs, args.columns, args.encoding).reset_index(drop=True)
-    frame = pairs.join(open_run(args).predict_frame(pairs["user"], pairs["item"]))
+    model = open_run(args)
+    pairs = read_pairs(args.pairs, args.columns, args.encoding, model.data).reset_index(drop=True)
+    frame = pairs.join(model.predict_frame(pairs["user"], pairs["item"]))
     for side in ("user", "item"):
         if unknown := int((~frame[f"known_{side}"]).sum()):
             note(f"{unknown:,} of {len(frame):,} rows have an unknown {side}.")

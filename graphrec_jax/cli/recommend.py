@@ -31,15 +31,15 @@ def run(args: argparse.Namespace) -> None:
     from graphrec_jax.data.load import read_ids, read_pairs
 
     check_output(args.output, args.candidates, args.exclude, args.exclude_pairs)
+    model = open_run(args)
     lists = {
-        name: read_ids(path, args.encoding)
+        name: read_ids(path, args.encoding, model.data.items)
         for name in ("candidates", "exclude")
         if (path := getattr(args, name)) is not None
     }
     pairs = None
     if args.exclude_pairs is not None:
-        pairs = read_pairs(args.exclude_pairs, encoding=args.encoding)
-    model = open_run(args)
+        pairs = read_pairs(args.exclude_pairs, encoding=args.encoding, known=model.data)
     frame = model.recommend(
         args.user, args.n, exclude_pairs=pairs, min_ratings=args.min_ratings, **lists
     )

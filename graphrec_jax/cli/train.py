@@ -108,6 +108,6 @@ def _print_result(name: str, result: dict[str, Any]) -> None:
     )
     if result["resumed_from"]:
         print(f"Resumed from step {result['resumed_from']:,}.")
-    print(f"Saved in {result['run']}")
+    print(f"Saved the weights of step {result['best_step']:,} in {result['run']}")
     if result["links"] == 0:
         print("The data has no links, so only the ratings were used.")

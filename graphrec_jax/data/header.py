@@ -38,6 +38,8 @@ def find_header(rows: Sequence[Row], schema: Schema) -> tuple[Row | None, int]:
     """
     if rows and len(rows[0]) > 2 and rows[0] == ["", *numbered(len(rows[0]) - 1)]:
         return rows[0], 1
+    if rows and _holds_known_ids(rows[0], schema):
+        return None, 0
     shapes = [[shape(cell) for cell in row] for row in rows]
     for i, row in enumerate(rows):
         named = schema.is_named_by(row)
@@ -54,6 +56,13 @@ def find_header(rows: Sequence[Row], schema: Schema) -> tuple[Row | None, int]:
     if rows and _is_header(shapes[start], shapes[start + 1 :], schema):
         return rows[start], start + 1
     return None, start
+
+
+def _holds_known_ids(row: Row, schema: Schema) -> bool:
+    """A model's ids may be words such as `book`, which would otherwise pass for a header."""
+    found = [ids.lookup(cell)[0] >= 0 for ids, cell in zip(schema.known, row, strict=False)]
+    words = not any(shape(cell) == "0" for cell in row[: len(found)])  # numbers are never names
+    return words and any(found) and (all(found) or not schema.is_named_by(row))
 
 
 def _column(rows: Sequence[Row], i: int) -> set[str]:

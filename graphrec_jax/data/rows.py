@@ -1,6 +1,6 @@
 """Ratings, links, pairs and id lists as their sources hold them, checked but not yet cleaned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from graphrec_jax.data.columns import find_columns
+from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.formats import read_table
-from graphrec_jax.data.ids import check_size
+from graphrec_jax.data.ids import Ids, check_size
 from graphrec_jax.data.schemas import IDS, PAIRS, Columns, Schema
 from graphrec_jax.data.table import Table
 from graphrec_jax.data.values import IdColumn, id_column, number_column
@@ -46,14 +47,21 @@ def read_edges(source: Any, schema: Schema) -> Edges:
     return to_edges(read_table(source, schema), schema)
 
 
-def read_pairs(source: Any, columns: Columns = None, encoding: str | None = None) -> pd.DataFrame:
-    """The columns `user` and `item`, with a row for each row of the source, in order."""
-    return _read_id_columns(source, PAIRS.given(columns, encoding))
+def read_pairs(
+    source: Any, columns: Columns = None, encoding: str | None = None, known: Dataset | None = None
+) -> pd.DataFrame:
+    """The columns `user` and `item`, with a row for each row of the source, in order.
+
+    The ids of `known` settle whether a first row is a header, and how an id is spelled.
+    """
+    ids = () if known is None else (known.users, known.items)
+    return _read_id_columns(source, replace(PAIRS.given(columns, encoding), known=ids))
 
 
-def read_ids(source: Any, encoding: str | None = None) -> pd.Index:
+def read_ids(source: Any, encoding: str | None = None, known: Ids | None = None) -> pd.Index:
     """The ids in a file of one column, in order. It may have a header, and may be empty."""
-    return pd.Index(_read_id_columns(source, IDS.given(None, encoding))["id"]).rename(None)
+    schema = replace(IDS.given(None, encoding), known=() if known is None else (known,))
+    return pd.Index(_read_id_columns(source, schema)["id"]).rename(None)
 
 
 def _read_id_columns(source: Any, schema: Schema) -> pd.DataFrame:
@@ -63,6 +71,10 @@ def _read_id_columns(source: Any, schema: Schema) -> pd.DataFrame:
             raise InputError(f"{table.name}: empty; it has no {schema.what}")
         return pd.DataFrame(columns=list(schema.required), dtype=str)
     roles = find_columns(table, schema)
+    known = dict(zip(schema.required, schema.known, strict=False))
     return pd.DataFrame(
-        {role: id_column(table, roles[role], role).expand() for role in schema.required}
+        {
+            role: id_column(table, roles[role], role, known.get(role)).expand()
+            for role in schema.required
+        }
     )

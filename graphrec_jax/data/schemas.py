@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from graphrec_jax.data.ids import Ids
 from graphrec_jax.errors import InputError
 
 Columns = str | Sequence[str | int] | None
@@ -80,6 +81,7 @@ class Schema:
     is_query: bool = False  # its ids may all be strangers, and it may have no rows
     chosen: tuple[str, ...] = ()  # the user's header names or positions, in the roles' order
     encoding: str | None = None
+    known: tuple[Ids, ...] = ()  # for a query, the model's ids in each required role
 
     @property
     def roles(self) -> tuple[str, ...]:

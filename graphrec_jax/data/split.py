@@ -1,5 +1,7 @@
 """Seeded splits into training, validation and test ratings."""
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,8 +23,8 @@ def assign_parts(data: Dataset, train_ratio: float = 0.8, seed: int = 0) -> NDAr
     `train_ratio` of the ratings train and the rest are halved. Held-out sets that came with the
     data are kept; if there is only a test set, `(1 - train_ratio) / 2` of the others validate.
     """
-    if not 0 < train_ratio <= 1:
-        raise InputError(f"the train ratio must be above 0 and at most 1, not {train_ratio}")
+    if not isinstance(train_ratio, Real) or not 0 < float(train_ratio) <= 1:
+        raise InputError(f"the train ratio must be above 0 and at most 1, not {train_ratio!r}")
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}")
     part = np.full(len(data), TRAIN, np.int8) if data.part is None else data.part.copy()

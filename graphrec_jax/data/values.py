@@ -33,7 +33,8 @@ class IdColumn:
         return ids, index[self.codes]
 
 
-def id_column(table: Table, position: int, role: str) -> IdColumn:
+def id_column(table: Table, position: int, role: str, known: Ids | None = None) -> IdColumn:
+    """`7.0` is read as `7` among whole numbers, unless it is spelled so among the `known` ids."""
     try:
         codes, labels = factorize(table.cells[position])
     except (InputError, TypeError, NotImplementedError) as error:
@@ -69,7 +70,8 @@ def id_column(table: Table, position: int, role: str) -> IdColumn:
         )
     if (narrowed := narrow(text)).dtype == np.int64:
         return IdColumn(codes, narrowed)
-    if np.all(text.str.fullmatch(_WHOLE_FLOAT)):
+    literal = known is not None and (known.lookup(text[text.str.contains("[.e]")]) >= 0).any()
+    if not literal and np.all(text.str.fullmatch(_WHOLE_FLOAT)):
         floats = text.astype(np.float64).to_numpy()
         if ((floats == np.round(floats)) & (np.abs(floats) < 2**53)).all():
             return IdColumn(codes, pd.Index(floats.astype(np.int64)))

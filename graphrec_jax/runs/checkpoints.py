@@ -4,6 +4,7 @@ Arrays are stored whole, under their paths in the tree, so any number of devices
 Every process of a job takes part in each save and load, and the leader writes.
 """
 
+import glob
 import zlib
 from typing import Any
 
@@ -47,7 +48,11 @@ class Checkpoints:
         self.wait()
         arrays = {name: _on_host(tree) for name, tree in trees.items()}
         sums = {name: _checksum(part) for name, part in arrays.items()}
-        with writing(self.folder):
+        # Orbax finds the parts of its merged format with a glob, which misreads a path such as
+        # "data [2027]" and then writes no arrays at all. A folder for each array needs no glob.
+        context = orbax().Context()
+        context.array.saving.use_ocdbt = not glob.has_magic(str(self.folder))
+        with writing(self.folder), context:
             self._saving = orbax().save_checkpointables_async(
                 self.folder / str(step), arrays, custom_metadata={"crc32": sums}
             )

@@ -1,6 +1,7 @@
 """Paths on disk or in a bucket, and the errors of reading and writing them."""
 
 import os
+import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +19,8 @@ def locate(name: str | os.PathLike[str]) -> epath.Path:
     name = os.fspath(name)
     if name.startswith("gs://"):
         return epath.Path(name)
-    if not name or "://" in name:
-        raise InputError(f"{name!r} is not a local path or a gs:// path")
+    if not name or "://" in name or re.search(r"[\udc80-\udcff]", os.path.abspath(name)):
+        raise InputError(f"{name!r} is not a local path or a gs:// path in valid UTF-8")
     return epath.Path(os.path.abspath(os.path.expanduser(name)))
 
 

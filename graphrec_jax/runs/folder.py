@@ -19,6 +19,7 @@ from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import from_leader, highest, leads
 from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.report import Report
+from graphrec_jax.runs.backup import Backup
 from graphrec_jax.runs.checkpoints import Checkpoints
 from graphrec_jax.runs.files import PARTIAL, locate, reading, replacing, writing
 from graphrec_jax.runs.lock import LOCK, lock
@@ -46,6 +47,12 @@ class RunFolder:
         self.name, self.path = os.fspath(name), locate(name)
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.started = False  # by this process
+        self._backup = Backup(self.path, ("checkpoints", _REPORT, _METRICS, _DATA, _MANIFEST))
+
+    def readable(self) -> "RunFolder":
+        """This run or, until an overwrite has saved something, the one that it replaces."""
+        with reading(self.name):
+            return RunFolder(self._backup.path) if self._backup.is_whole() else self
 
     @contextmanager
     def claimed(self, reuse: bool) -> Iterator[None]:
@@ -60,6 +67,7 @@ class RunFolder:
                 if not reuse:
                     self._require_no_run()
                 self._lock = lock(self.path)
+                self._settle()
 
         from_leader(claim)
         try:
@@ -73,12 +81,18 @@ class RunFolder:
             yield
         finally:
             if leads():
-                self._lock.release()
+                try:
+                    self._settle()
+                finally:
+                    self._lock.release()
 
     def start(self, settings: Settings, data: Dataset, vocabulary: Vocabulary | None) -> None:
         """Replace any run here with one that has no checkpoint yet."""
 
         def write() -> None:
+            if self.has_progress():
+                with writing(self.name):
+                    self._backup.make()
             self.clear()
             self.started = True
             versions = {name: version(name) for name in _LIBRARIES}
@@ -100,7 +114,12 @@ class RunFolder:
                     (self.path / leftover).unlink(missing_ok=True)
 
     def save(self, step: int, **trees: Any) -> None:
-        from_leader(lambda: self._lock.confirm())
+        def prepare() -> None:
+            self._lock.confirm()
+            if self.has_progress():
+                self._settle()
+
+        from_leader(prepare)
         self.checkpoints.save(step, **trees)
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
@@ -152,6 +171,14 @@ class RunFolder:
         with reading(path):
             return Report.from_json(json.loads(path.read_bytes())) if path.exists() else None
 
+    def _settle(self) -> None:
+        """End an overwrite: keep the new run if this process has saved it, or else the old one."""
+        with writing(self.name):
+            if self._backup.is_whole() and not (self.started and self.has_progress()):
+                self.clear()
+                self._backup.put_back()
+            self._backup.drop()
+
     def _write(self, name: str, text: str) -> None:
         self._lock.confirm()
         with writing(self.name), replacing(self.path / name) as file:
@@ -163,10 +190,15 @@ class RunFolder:
 
     def _is_run(self) -> bool:
         """Other programs write a `run.json` too."""
+        if self.path.is_dir() and self._backup.is_whole():
+            return True
         if _MANIFEST not in self._entries():
             return False
         with reading(self.path / _MANIFEST):
-            return "graphrec-jax" in (self.path / _MANIFEST).read_text()
+            return (
+                '"graphrec-jax":' in (text := (self.path / _MANIFEST).read_text())
+                and '"format":' in text
+            )
 
     def _require_no_run(self) -> None:
         if self._is_run():

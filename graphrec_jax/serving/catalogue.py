@@ -27,7 +27,7 @@ class Catalogue:
 
     @cached_property
     def min_ratings(self) -> int:
-        """The default for `recommend`: lower where few items would be left, but not for one vote."""
+        """The default for `recommend`: a little lower where few items would be left."""
         most = np.sort(self.item_ratings[:-1])[::-1][:_SMALL_CATALOGUE]
         return int(np.clip(most[-1], min(_FEW_RATINGS, most[0]), MIN_RATINGS))
 

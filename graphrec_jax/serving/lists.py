@@ -35,7 +35,7 @@ def recommend(
 
     pairs = None
     if exclude_pairs is not None:
-        listed = read_pairs(exclude_pairs)
+        listed = read_pairs(exclude_pairs, known=data)
         row, item = Ids(labels).lookup(listed["user"]), data.items.lookup(listed["item"])
         found = (row >= 0) & (item >= 0)
         pairs = row[found], item[found]
@@ -71,7 +71,9 @@ def _distinct(users: Any) -> pd.Index:
 def _listed(ids: Ids, items: Any) -> Indices:
     """The indices of one id or many, or of those in a file."""
     named = isinstance(items, str) and ids.lookup(items)[0] < 0 and os.path.isfile(items)
-    return ids.lookup(read_ids(items) if named or isinstance(items, os.PathLike) else items)
+    return ids.lookup(
+        read_ids(items, known=ids) if named or isinstance(items, os.PathLike) else items
+    )
 
 
 def _eligible(

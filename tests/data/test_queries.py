@@ -1,5 +1,6 @@
 """The files that a trained model is asked about."""
 
+import pandas as pd
 import pytest
 
 import graphrec_jax as gr
@@ -51,3 +52,23 @@ def test_id_lists(write, text, ids):
 def test_an_id_list_has_one_column(write):
     with pytest.raises(gr.InputError, match="one column"):
         read_ids(write("1,2\n3,4\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs"),
+    [
+        ("alice,book\nbob,pen\n", [["alice", "book"], ["bob", "pen"]]),
+        ("alice,book\n", [["alice", "book"]]),
+        ("userA,book\nbob,pen\n", [["userA", "book"], ["bob", "pen"]]),
+        ("user,book\nbob,pen\n", [["bob", "pen"]]),
+        ("user,item\n1.0,book\n", [["1.0", "book"]]),
+        ("user,item\n2.0,book\n", [[2, "book"]]),
+    ],
+)
+def test_a_models_ids_settle_what_a_query_means(tmp_path, text, pairs):
+    users = ["alice", "userA", "1", "1.0", "2"]
+    known = gr.load(pd.DataFrame({"user": users, "item": "book", "rating": 1}))
+    (path := tmp_path / "pairs.csv").write_text(text)
+    assert read_pairs(path, known=known).to_numpy().tolist() == pairs
+    path.write_text("book\npen\n")
+    assert read_ids(path, known=known.items).tolist() == ["book", "pen"]

@@ -82,7 +82,7 @@ def test_bad_queries_name_their_cause(call, message):
 
 
 def test_links_need_a_model_that_was_trained_with_some():
-    model = gr.fit(gr.load(DATA.to_frame()), model="mean")
+    model = gr.fit(gr.load(DATA.to_frame()), model="socialmf", steps=1)
     with pytest.raises(gr.InputError, match="no links"):
         model.add(trust=pd.DataFrame({"truster": [1], "trustee": [2]}))
 
