@@ -12,7 +12,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.mesh import SPLIT, WHOLE, lay_out, mesh_of, on_each_device, split_if_long
+from graphrec_jax.graph.mesh import (
+    SPLIT,
+    WHOLE,
+    gathered_for,
+    lay_out,
+    mesh_of,
+    on_each_device,
+    split_if_long,
+)
 from graphrec_jax.graph.segments import Segments
 
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -21,8 +29,8 @@ _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indice
 def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`table[index]` for indices that are known to be in bounds."""
     mesh = mesh_of((table, index))
-    table = lay_out(split_if_long(table, mesh), mesh, WHOLE)
-    return lay_out(_take(table, lay_out(index, mesh, SPLIT)), mesh, SPLIT)
+    index, table = gathered_for(index, table, mesh)
+    return lay_out(_take(table, index), mesh, SPLIT)
 
 
 def add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:

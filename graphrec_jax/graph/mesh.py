@@ -69,6 +69,22 @@ def lay_out(tree: Any, mesh: AbstractMesh | None, spec: PartitionSpec) -> Any:
     return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, spec))
 
 
+def gathered_for(rows: Any, tables: Any, mesh: AbstractMesh | None) -> tuple[Any, Any]:
+    """`rows` split, and `tables` whole for this one use of them.
+
+    The tables are made and kept in shares. With no barrier, the compiler would reuse a whole
+    copy elsewhere, and so hold it from the forward pass to the backward one.
+    """
+    if mesh is None:
+        return rows, tables
+
+    def split(tables: Any) -> Any:
+        return jax.tree.map(lambda table: split_if_long(table, mesh), tables)
+
+    rows, tables = jax.lax.optimization_barrier((lay_out(rows, mesh, SPLIT), split(tables)))
+    return lay_out(rows, mesh, SPLIT), lay_out(split(tables), mesh, WHOLE)
+
+
 def on_each_device(work: Callable[[Any, Any], tuple[Any, Any]], blocks: Any, tables: Any) -> Any:
     """Run `work(blocks, tables) -> (results, sums)` on each device's share of the blocks.
 
@@ -79,7 +95,7 @@ def on_each_device(work: Callable[[Any, Any], tuple[Any, Any]], blocks: Any, tab
         return work(blocks, tables)
 
     shares = jax.tree.map(lambda x: x.reshape(mesh.size, -1, *x.shape[1:]), blocks)
-    shares, tables = lay_out(shares, mesh, SPLIT), lay_out(tables, mesh, WHOLE)
+    shares, tables = gathered_for(shares, tables, mesh)
     results, sums = lay_out(jax.vmap(work, (0, None))(shares, tables), mesh, SPLIT)
     return (
         jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), results),
