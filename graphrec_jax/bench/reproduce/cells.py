@@ -59,7 +59,9 @@ class Cell:
 
     def _fit(self) -> Result:
         data, train_ratio = self.experiment.source.data, self.experiment.train_ratio
-        return fit(data, train_ratio=train_ratio, **self._settings()).report.as_json()
+        report = fit(data, train_ratio=train_ratio, **self._settings()).report
+        assert report is not None
+        return report.as_json()
 
     def _centrality(self) -> Result:
         found = evaluate(self.experiment.source.data, **self._settings())

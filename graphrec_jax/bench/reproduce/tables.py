@@ -61,13 +61,15 @@ def summarise(experiment: Experiment, seeds: int, folder: Path) -> Table:
         rmse = {seed: result[row.score]["rmse"] for seed, result in found.items()}
         paired = [seed for seed in rmse if row is not first and reference.get(seed)]
         key = (row.published_as, experiment.source.name, experiment.train_ratio)
+        published_mae, published_rmse = PUBLISHED.get(key, (None, None))
         return Line(
             row.label,
             len(found),
             _spread([result[row.score]["mae"] for result in found.values()]),
             _spread(list(rmse.values())),
             _spread([rmse[seed] / reference[seed] for seed in paired]),
-            *PUBLISHED.get(key, (None, None)),
+            published_mae,
+            published_rmse,
             fmean(r["seconds"]["train"] for r in found.values()) if found else None,
         )
 
