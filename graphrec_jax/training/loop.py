@@ -119,7 +119,7 @@ class Trainer:
     def _keep_best(self) -> Score | None:
         variables, validation = self._validate()
         rmse = np.inf if validation is None else validation.rmse
-        best: Any = self.best
+        best = self.best
         if rmse < best.gained_rmse * (1 - _REAL_GAIN):
             best = best.replace(gained_at=self.step, gained_rmse=rmse)
         if rmse < best.rmse or not self.selects:

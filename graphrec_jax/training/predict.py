@@ -18,6 +18,7 @@ from graphrec_jax.graph.mesh import (
     mesh_of,
     put,
 )
+from graphrec_jax.graph.segments import next_multiple
 from graphrec_jax.model.base import Encodings, RatingModel, Variables, gain_of, rows
 
 _BLOCK = 1 << 14  # pairs for each device
@@ -57,7 +58,7 @@ class Predictor:
     def terms(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
         """The base rating and the interaction of each pair, `[2, n]`. -1 is an unknown id."""
         count, size = len(user_index), _BLOCK * device_count(self.mesh)
-        pairs = np.zeros((max(1, -(-count // size)) * size, 2), np.int32)
+        pairs = np.zeros((next_multiple(max(1, count), size), 2), np.int32)
         pairs[:count, 0], pairs[:count, 1] = user_index, item_index
         model = self.net, self.variables["params"], self.users, self.items
         blocks = [_terms(*model, put(block, self.mesh)) for block in pairs.reshape(-1, size, 2)]

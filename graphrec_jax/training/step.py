@@ -14,6 +14,7 @@ from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, lay_out, mesh_of
 from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
 from graphrec_jax.model.layers import TABLE
+from graphrec_jax.settings import Settings
 
 Params = dict[str, Any]
 
@@ -29,11 +30,13 @@ _COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMI
 class Rates(NamedTuple):
     """The step's numbers. They are traced, so changing one compiles nothing."""
 
-    learning_rate: float = 0.007
-    table_learning_rate: float = 0.025
-    table_penalty: float = 13.0  # L2 on embedding tables, against the error summed over ratings
-    average_decay: float = 0.97  # of the weights' moving average; 0 keeps the latest weights
-    social_penalty: float = 0.0  # on what the model sows as `PENALTIES`, in the same units
+    learning_rate: float = Settings.learning_rate
+    table_learning_rate: float = Settings.table_learning_rate
+    # L2 on embedding tables, against the error summed over ratings.
+    table_penalty: float = Settings.table_penalty
+    # Of the weights' moving average; 0 keeps the latest weights.
+    average_decay: float = Settings.average_decay
+    social_penalty: float = 0.0  # on what the model sows as `PENALTIES`, in table_penalty's units
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class Method:
     """The step's structure. Each distinct one is compiled once."""
 
     net: RatingModel
-    optimiser: str = "adam"
-    one_in: int = 4  # one in this many ratings is a target in each step
+    optimiser: str = Settings.optimiser
+    one_in: int = Settings.one_in  # one in this many ratings is a target in each step
     mask_targets: bool = True
     loss: Loss = optax.squared_error
 
