@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST ?= .venv-oldest
+PYTEST := -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test lint notebooks wheel
+.PHONY: demo test oldest lint notebooks wheel
 
 demo: .venv/installed
 	$(BIN)/graphrec train demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# The suite on the oldest Python, with each dependency at its lower bound in pyproject.toml.
+oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/python $(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -38,3 +44,12 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@ .venv/installed
+
+# Exact pins, so that a bound which cannot be installed fails here and is not quietly raised.
+$(OLDEST)/installed: pyproject.toml
+	python3.11 -m venv $(OLDEST)
+	$(OLDEST)/bin/python -c "import tomllib; \
+	project = tomllib.load(open('$<', 'rb'))['project']; \
+	print('\n'.join(project['dependencies']).replace('>=', '=='))" > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/python -m pip install -q --no-compile -r $(OLDEST)/pins.txt -e ".[test]"
+	touch $@
