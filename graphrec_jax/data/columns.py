@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec_jax.data.header import HEAD_ROWS, numbered
+from graphrec_jax.data.matrix import may_be_matrix
 from graphrec_jax.data.schemas import Schema, matching, plain_name
 from graphrec_jax.data.table import Table, as_numbers, is_blank
 from graphrec_jax.data.times import are_times
@@ -58,6 +59,8 @@ def _chosen(table: Table, schema: Schema) -> Roles:
 
 
 def _by_position(table: Table, schema: Schema, named: Roles) -> Roles:
+    if table.is_matrix:
+        raise _not_a_list(table, schema)
     live = _live_columns(table)
     missing = " and ".join(role for role in schema.required if role not in named)
     if len(live) < len(schema.required):
@@ -82,6 +85,9 @@ def _by_position(table: Table, schema: Schema, named: Roles) -> Roles:
             raise unsure
     if "rating" in schema.required and are_times(table.cells[roles["rating"]]):
         raise _unsure(table, schema, "the third column holds times, not ratings")
+    only_user_named = "rating" in schema.required and named.keys() <= {"user"}
+    if only_user_named and may_be_matrix(table, roles["user"], roles["item"], roles["rating"]):
+        raise _not_a_list(table, schema)
     if "weight" in roles and table.is_text:
         head = table.cells[roles["weight"]].head(HEAD_ROWS)
         if not head.str.contains(r"(?i)\d|^\s*(?:true|false)\s*$").any():
@@ -142,6 +148,15 @@ def _check_no_hidden_weight(table: Table, schema: Schema, spare: list[int]) -> N
 
 def _fix(schema: Schema) -> str:
     return f"if that is wrong, pass {schema.usage}"
+
+
+def _not_a_list(table: Table, schema: Schema) -> InputError:
+    return _unsure(
+        table,
+        schema,
+        f"this looks like a matrix, with a column for each id; give a row to each "
+        f"of the {schema.what}, as pandas' `frame.stack().dropna().reset_index()` does",
+    )
 
 
 def _unsure(table: Table, schema: Schema, cause: str) -> InputError:

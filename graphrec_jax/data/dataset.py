@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,12 @@ class Dataset:
                 "rating": self.rating,
             }
         )
+
+    @cached_property
+    def parts(self) -> tuple["Dataset", "Dataset", "Dataset"]:
+        """The ratings that `part` marks TRAIN, VALID and TEST. With no marks, all are TRAIN."""
+        part = np.full(len(self), TRAIN, np.int8) if self.part is None else self.part
+        return self.take(part == TRAIN), self.take(part == VALID), self.take(part == TEST)
 
     def take(self, rows: NDArray[Any]) -> "Dataset":
         """Some of the ratings, by position or mask, over the same ids, links and factors."""

@@ -22,6 +22,7 @@ from graphrec_jax.data.bulk import parse_in_bulk
 from graphrec_jax.data.files import File
 from graphrec_jax.data.grid import Record, collect, misfit, survey
 from graphrec_jax.data.header import COMMENT, HEAD_ROWS, Row
+from graphrec_jax.data.quotes import with_own_quotes, without_escapes
 from graphrec_jax.data.schemas import Schema, matching
 from graphrec_jax.data.table import Table, is_blank
 from graphrec_jax.data.times import are_times
@@ -45,6 +46,8 @@ def read_delimited(file: File, schema: Schema) -> Table:
     data, assumed = _as_utf8(file, schema.encoding)
     separator = _find_separator(data, len(schema.required))
     data, delimiter = _with_one_delimiter(data, separator)
+    if delimiter != _MARK:
+        data = without_escapes(data, delimiter)
     if delimiter == "\t" and b'"' in data:
         header, cells = _parse_tabs(file.name, data, schema)
     else:
@@ -54,8 +57,10 @@ def read_delimited(file: File, schema: Schema) -> Table:
 
 
 def _parse(name: str, data: bytes, delimiter: str, schema: Schema) -> Parsed:
+    if quoted := delimiter != _MARK:
+        data = with_own_quotes(data, delimiter)
     grid, records = survey(_records(name, data, delimiter), schema)
-    cells = parse_in_bulk(data, delimiter, delimiter != _MARK, grid)
+    cells = parse_in_bulk(data, delimiter, quoted, grid)
     return grid.header, collect(name, grid, records) if cells is None else cells
 
 

@@ -57,7 +57,7 @@ class File:
 
         try:
             given = [codecs.lookup(encoding).name] if encoding else []
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(f"unknown encoding {encoding!r}") from None
         text = UnicodeDammit(self.read() or b"\n", given, user_encodings=["utf-8", *_WESTERN])
         assumed = text.original_encoding if text.original_encoding in _WESTERN else None

@@ -1,5 +1,7 @@
 """The user's own ids, and the dense indices that stand for them in arrays."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -28,6 +30,18 @@ def narrow(text: pd.Index) -> pd.Index:
     return text.astype("int64[pyarrow]").astype(np.int64) if _is_integer(text).all() else text
 
 
+@contextmanager
+def _checking() -> Iterator[None]:
+    """pandas and Arrow find the values that cannot be ids."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise InputError(f"the id {error.object[:60]!r} is not valid UTF-8 text") from None
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"ids must be a flat list of numbers or text ({error})") from None
+
+
+@_checking()
 def factorize(ids: Any) -> tuple[NDArray[np.intp], pd.Index]:
     """Codes `[n]` into the distinct labels, in order of first appearance. Missing ids get -1."""
     codes, distinct = pd.factorize(_as_array(ids))
@@ -112,6 +126,7 @@ class Ids:
         return integers, np.append(positions, -1).astype(np.int32)
 
 
+@_checking()
 def _as_array(ids: Any) -> Any:
     if isinstance(ids, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return ids
@@ -141,7 +156,7 @@ def _plain(label: Any) -> int | float | str:
         return int(label)
     if isinstance(label, bytes):
         return label.decode(errors="backslashreplace")
-    return label if type(label) in (int, float, str) else str(label)
+    return label if type(label) in (int, float) else str(label).encode().decode()
 
 
 def _check_exact(floats: NDArray[np.floating]) -> None:

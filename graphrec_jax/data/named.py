@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +70,8 @@ def fetch(name: str) -> Path:
 
 
 def _download(publication: Publication, path: Path) -> None:
-    import pooch
+    with warnings.catch_warnings(action="ignore"):  # its tqdm asks notebooks for ipywidgets
+        import pooch
 
     pooch.retrieve(publication.url, publication.checksum, path.name, path.parent, progressbar=True)
 

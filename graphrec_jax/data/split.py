@@ -1,5 +1,6 @@
 """Seeded splits into training, validation and test ratings."""
 
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -13,8 +14,7 @@ def split(
     data: Dataset, train_ratio: float = 0.8, seed: int = 0
 ) -> tuple[Dataset, Dataset, Dataset]:
     """Training, validation and test sets over the same ids, links and factors."""
-    part = assign_parts(data, train_ratio, seed)
-    return data.take(part == TRAIN), data.take(part == VALID), data.take(part == TEST)
+    return replace(data, part=assign_parts(data, train_ratio, seed)).parts
 
 
 def assign_parts(data: Dataset, train_ratio: float = 0.8, seed: int = 0) -> NDArray[np.int8]:

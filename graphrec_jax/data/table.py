@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from graphrec_jax.data.header import numbered
 from graphrec_jax.errors import InputError
 
 
@@ -21,6 +22,7 @@ class Table:
     is_text: bool = False  # the source has no types of its own
     separator: str = ""
     assumed_encoding: str | None = None  # of text that is not Unicode, if the user named none
+    is_matrix: bool = False  # a frame whose labels show that it has a column for each id
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -81,8 +83,16 @@ def _equals(column: pd.Series, text: str) -> NDArray[np.bool_]:
 
 
 def from_frame(name: str, frame: pd.DataFrame) -> Table:
+    # `pivot`, `unstack` and `crosstab` name the axis of the columns.
+    is_matrix = any(frame.columns.names) or (
+        frame.columns.inferred_type == "integer"
+        and frame.index.name is None
+        and frame.index.inferred_type == "string"
+        and all(dtype.kind in "iuf" for dtype in frame.dtypes)
+    )
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    unnamed = frame.columns.inferred_type in ("integer", "empty")
+    names = [str(name) for name in frame.columns]
+    header = None if names == numbered(len(names)) else names
     cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
-    return Table(name, None if unnamed else [str(c) for c in frame.columns], cells).without_filler()
+    return Table(name, header, cells, is_matrix=is_matrix).without_filler()

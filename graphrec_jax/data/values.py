@@ -37,7 +37,7 @@ def id_column(table: Table, position: int, role: str, known: Ids | None = None) 
     """`7.0` is read as `7` among whole numbers, unless it is spelled so among the `known` ids."""
     try:
         codes, labels = factorize(table.cells[position])
-    except (InputError, TypeError, NotImplementedError) as error:
+    except InputError as error:
         raise InputError(f"{table.name}: the {role} column cannot be ids: {error}") from None
 
     def refuse(faulty: NDArray[np.bool_], cause: str) -> None:
@@ -95,6 +95,10 @@ def _tell_doubts(table: Table, column: IdColumn, role: str) -> None:
             f"is read as {table.assumed_encoding}, since the file is not UTF-8; if it looks wrong, "
             "pass --encoding, such as cp1251 or shift_jis",
         )
+    tell(
+        np.asarray(column.labels.str.contains(r'\\["\\]')),
+        "keeps its backslashes; if they are escapes, export with doubled quotes and no escapes",
+    )
     remarks = np.asarray(column.labels.str.startswith("# "))
     tell(remarks, "is read as an id, as its row is full; if it is a comment, delete the row")
     words = ~np.asarray(column.labels.str.isdecimal()) & ~remarks
