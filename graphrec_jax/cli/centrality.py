@@ -31,11 +31,10 @@ def run(args: argparse.Namespace) -> None:
     load = time.perf_counter() - started
     start_jax()
     from graphrec_jax.baselines.centrality.protocol import evaluate
-    from graphrec_jax.baselines.centrality.runner import on_mesh
     from graphrec_jax.graph.mesh import device_count, device_mesh
 
-    with on_mesh(mesh := device_mesh(args.devices)):
-        result = evaluate(data, args.users, args.repeats, args.seed)
+    mesh = device_mesh(args.devices)
+    result = evaluate(data, args.users, args.repeats, args.seed, mesh)
     seconds = {
         "load": load,
         "compile": result.compile_seconds,

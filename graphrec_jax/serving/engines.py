@@ -12,7 +12,6 @@ from scipy import sparse
 
 from graphrec_jax.baselines.centrality.model import CentralityModel
 from graphrec_jax.baselines.centrality.profiles import Rule
-from graphrec_jax.baselines.centrality.runner import on_mesh
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import fetch
@@ -62,9 +61,7 @@ def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
 
 class Centrality:
     def __init__(self, train: Dataset, rule: str, mesh: Mesh | None) -> None:
-        self.mesh = mesh
-        with on_mesh(mesh):
-            self.model = CentralityModel(train, cast(Rule, rule))
+        self.mesh, self.model = mesh, CentralityModel(train, cast(Rule, rule), mesh)
 
     def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
         return self.model.predict_with_fallback(user_index, item_index)

@@ -120,10 +120,16 @@ def test_a_directed_graph_has_not_converged():
     assert not gr.eigenvector_centrality(np.triu(np.ones((3, 3)))).converged
 
 
+def test_an_empty_side_leaves_only_padding():
+    empty = gr.eigenvector_centrality(np.zeros((2, 0, 0)))
+    assert (empty.centrality.shape, empty.converged.tolist()) == ((2, 0), [True, True])
+    assert gr.bipartite_centrality(np.zeros((3, 0))).centrality.tolist() == [0, 0, 0]
+
+
 def test_a_matrix_of_the_wrong_shape_is_refused():
-    with pytest.raises(ValueError, match="nodes, nodes"):
+    with pytest.raises(gr.InputError, match="nodes, nodes"):
         gr.eigenvector_centrality(np.ones((2, 3)))
-    with pytest.raises(ValueError, match="rows, columns"):
+    with pytest.raises(gr.InputError, match="rows, columns"):
         gr.bipartite_centrality(np.ones(3))
 
 

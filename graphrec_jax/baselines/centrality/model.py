@@ -3,10 +3,12 @@
 from typing import get_args
 
 import numpy as np
+from jax.sharding import Mesh
 from numpy.typing import ArrayLike, NDArray
 
 from graphrec_jax.baselines.centrality.histories import Histories, item_factors
 from graphrec_jax.baselines.centrality.profiles import Profiles, Rule
+from graphrec_jax.baselines.centrality.runner import Runner
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
 
@@ -19,7 +21,7 @@ class CentralityModel:
     user has no training rating. Index -1 is an unknown id.
     """
 
-    def __init__(self, train: Dataset, rule: Rule = "vote") -> None:
+    def __init__(self, train: Dataset, rule: Rule = "vote", mesh: Mesh | None = None) -> None:
         if rule not in get_args(Rule):
             raise InputError(f"the centrality rule is 'vote' or 'mean', not {rule!r}")
         factors = item_factors(train)
@@ -27,7 +29,7 @@ class CentralityModel:
             raise InputError("centrality needs at least one training rating")
         self.rule = rule
         histories = Histories.of(train)
-        self._profiles = Profiles(histories, factors)
+        self._profiles = Profiles(histories, factors, Runner(mesh))
         self._mean = train.rating.mean(dtype=np.float64)
         # One more element than ids, so that index -1 reads False.
         self._user_rated = np.append(histories.count > 0, False)

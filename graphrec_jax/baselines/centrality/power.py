@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from graphrec_jax.errors import InputError
+
 # Products with the squared matrix that follow the squarings. Each is far cheaper than a squaring.
 _STEPS = 16
 
@@ -41,7 +43,7 @@ def eigenvector_centrality(
     """
     given = jnp.asarray(adjacency)
     if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
-        raise ValueError(f"adjacency must be [..., nodes, nodes], not {given.shape}")
+        raise InputError(f"adjacency must be [..., nodes, nodes], not {given.shape}")
     weights, valid = _weights(given)
     valid &= jnp.isclose(weights, weights.mT).all((-2, -1))
     # A self-loop keeps the eigenvectors and stops a bipartite component from oscillating.
@@ -67,7 +69,7 @@ def bipartite_centrality(
     """
     given = jnp.asarray(incidence)
     if given.ndim < 2:
-        raise ValueError(f"incidence must be [..., rows, columns], not {given.shape}")
+        raise InputError(f"incidence must be [..., rows, columns], not {given.shape}")
     weights, valid = _weights(given)
     flipped = weights.shape[-2] > weights.shape[-1]
     wide = weights.mT if flipped else weights
@@ -119,7 +121,7 @@ def _leading(
     before, vector = (
         _divide(x, jnp.sqrt(_total(x**2, component))) for x in (before, _apply(power, before))
     )
-    change = _divide(abs(vector - before), vector).max(-1)
+    change = _divide(abs(vector - before), vector).max(-1, initial=0)
     return Centrality(vector, iterations, converged & jnp.isfinite(change), change)
 
 
@@ -129,7 +131,7 @@ def _components(linked: Array) -> Array:
 
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
         label = state[0]
-        lowest = jnp.minimum(label, jnp.where(linked, label[..., None], size).min(-2))
+        lowest = jnp.minimum(label, jnp.where(linked, label[..., None], size).min(-2, initial=size))
         return lowest, (lowest != label).any()
 
     own = jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32), linked.shape[:-1])
@@ -159,8 +161,8 @@ def _weights(matrix: Array) -> tuple[Array, Array]:
     if matrix.dtype == jnp.bool_:
         return weights, jnp.array(True)
     valid = (jnp.isfinite(weights) & (weights >= 0)).all((-2, -1))
-    weights = _divide(weights, weights.max((-2, -1), keepdims=True))
+    weights = _divide(weights, weights.max((-2, -1), keepdims=True, initial=0))
     # The square of a far weaker node's weights underflows, and could take its component with it.
-    strongest = weights.max(-1)
+    strongest = weights.max(-1, initial=0)
     faint = (strongest > 0) & (strongest < jnp.finfo(weights.dtype).tiny ** 0.4)
     return weights, valid & ~faint.any(-1)

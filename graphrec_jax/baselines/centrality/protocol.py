@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from jax.sharding import Mesh
 
 from graphrec_jax.baselines.centrality.histories import (
     Histories,
@@ -68,10 +69,14 @@ def draw_trials(data: Dataset, users: int | None, repeats: int, seed: int) -> It
 
 
 def evaluate(
-    data: Dataset, users: int | None = 1000, repeats: int = 5, seed: int = 0
+    data: Dataset,
+    users: int | None = 1000,
+    repeats: int = 5,
+    seed: int = 0,
+    mesh: Mesh | None = None,
 ) -> Evaluation:
     """Run the protocol. MAE and RMSE are each user's own, averaged over users and repeats."""
-    started, runner, factors = time.perf_counter(), Runner(), item_factors(data)
+    started, runner, factors = time.perf_counter(), Runner(mesh), item_factors(data)
     totals, trials, predictions, fallbacks = np.zeros((3, 2)), 0, 0, 0
     for _, train, test in draw_trials(data, users, repeats, seed):
         profiles = Profiles(train, factors, runner)

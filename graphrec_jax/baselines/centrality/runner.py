@@ -3,8 +3,6 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
 
@@ -20,17 +18,6 @@ from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import SPLIT, by_shares, device_count, put
 
 _THREADS = 4
-_MESH: ContextVar[Mesh | None] = ContextVar("mesh", default=None)
-
-
-@contextmanager
-def on_mesh(mesh: Mesh | None) -> Iterator[None]:
-    """Make each `Runner` that is created inside give a block to each device of `mesh`."""
-    earlier = _MESH.set(mesh)
-    try:
-        yield
-    finally:
-        _MESH.reset(earlier)
 
 
 @jax.jit
@@ -40,10 +27,13 @@ def rate_shares(block: Block) -> FactorRatings:
 
 
 class Runner:
-    """Compiles `rate_factors` once for each shape, and counts the seconds that takes."""
+    """Compiles `rate_factors` once for each shape, and counts the seconds that takes.
 
-    def __init__(self) -> None:
-        self.compile_seconds, self.mesh = 0.0, _MESH.get()
+    With a mesh, each of its devices gets a block.
+    """
+
+    def __init__(self, mesh: Mesh | None = None) -> None:
+        self.compile_seconds, self.mesh = 0.0, mesh
         self.programs: dict[Shape, Any] = {}
 
     def run(
