@@ -4,24 +4,23 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
-from tqdm.auto import tqdm
 
 from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.data.split import assign_parts, split
-from graphrec_jax.errors import InputError, TrainingError
+from graphrec_jax.data.split import assign_parts
+from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.models import compute_type, make_net
+from graphrec_jax.progress import step_bar
 from graphrec_jax.recommender import Recommender
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import orbax
@@ -29,7 +28,6 @@ from graphrec_jax.runs.folder import RunFolder
 from graphrec_jax.runs.keeper import history_row, require_same, restore, run_and_save
 from graphrec_jax.runs.signals import deferred_signals
 from graphrec_jax.serving.engines import Centrality, Engine, Network
-from graphrec_jax.serving.lists import require_count
 from graphrec_jax.settings import Settings, make_settings
 from graphrec_jax.training.loop import Trainer
 from graphrec_jax.training.memory import memory_advice, require_room
@@ -74,15 +72,17 @@ def fit(
             "The data's own held-out sets stay held out; replace(data, part=None) drops them."
         )
     data = replace(data, part=assign_parts(data, train_ratio, settings.seed))
-    train, valid, test = split(data, 1)
+    train, valid, test = data.parts
     mesh = device_mesh(devices)
     _require_one_job(train, settings)
     if settings.model != "centrality":
         require_room(train, settings, mesh, np.dtype(compute_type(settings)).itemsize)
 
-    with _claimed(out, reuse=resume or overwrite) as run, memory_advice():
+    claim = nullcontext() if out is None else RunFolder(out).claimed(reuse=resume or overwrite)
+    with claim as run, memory_advice():
         resumes = run is not None and resume and run.can_resume()
         vocabulary = require_same(run, settings, data) if run and resumes else None
+        finished = run.report() if run and resumes else None
         graph = None
         if settings.model != "centrality":
             graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
@@ -106,7 +106,11 @@ def fit(
             _train(trainer, history, run, checkpoint_every, progress)
             engine = Network(net, trainer.best.variables, graph)
             seconds = {"compile": trainer.compile_seconds, "train": trainer.train_seconds}
-            steps, best_step, rate = trainer.step, trainer.best.step, trainer.ratings_per_second
+            steps, best_step = trainer.step, trainer.best.step
+            # A run that was stopped after its last save has no step left to time.
+            rate = trainer.ratings_per_second or (
+                history[-1]["ratings_per_second"] if history else 0.0
+            )
 
         def scored(part: Dataset) -> Score | None:
             return score(engine.predict(part.user_index, part.item_index)[0], part.rating)
@@ -122,7 +126,9 @@ def fit(
             seconds={"load": loaded - started, **seconds, "total": time.perf_counter() - started},
             device={"platform": device.platform, "kind": device.device_kind, "count": count},
         )
-        if run:
+        if finished and steps == first_step:
+            report = replace(finished, resumed_from=first_step)
+        elif run:
             run.write_report(report)
     return Recommender(data, settings, engine, report, history)
 
@@ -150,22 +156,6 @@ def _require_one_job(train: Dataset, settings: Settings) -> None:
         )
 
 
-@contextmanager
-def _claimed(out: str | os.PathLike[str] | None, reuse: bool) -> Iterator[RunFolder | None]:
-    """The run folder, if there is one. A failure before any save leaves it free for another try."""
-    if out is None:
-        yield None
-        return
-    run = RunFolder(out)
-    with run.claimed(reuse):
-        try:
-            yield run
-        except (InputError, TrainingError, KeyboardInterrupt):
-            if run.started and not run.has_progress():
-                run.clear()
-            raise
-
-
 def _train(
     trainer: Trainer,
     history: list[dict[str, Any]],
@@ -173,10 +163,7 @@ def _train(
     every: int | None,
     progress: bool | None,
 ) -> None:
-    hidden = not leads() or (None if progress is None else not progress)
-    bar = tqdm(
-        total=trainer.last_step, initial=trainer.step, unit="step", disable=hidden, leave=False
-    )
+    bar = step_bar(trainer.step, trainer.last_step, progress if leads() else False)
     deferred: Any = deferred_signals() if run else nullcontext([])
     with deferred as signals, bar:
         for evaluation in (

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
+from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.data.load import extend, load
-from graphrec_jax.errors import InputError
+from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.models import make_net
@@ -93,7 +93,7 @@ class Recommender:
 
     def explain(self, user: Any, item: Any, n: int = 5) -> Explanation:
         """The `n` rated items, friends and raters with the most attention behind a prediction."""
-        lists.require_count("n", n, 1)
+        require_count("n", n, 1)
         if not isinstance(self.engine, Network) or not self.engine.attention:
             raise InputError(f"the model {self.settings.model} has no attention to show")
         users, items = self._pairs(user, item)
@@ -104,7 +104,7 @@ class Recommender:
             float(row["prediction"]),
             bool(row["known_user"]),
             bool(row["known_item"]),
-            **neighbours(self.engine, self._catalogue.train, users[0], items[0], n),
+            **neighbours(self.engine, self.data.parts[0], users[0], items[0], n),
         )
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Assessment:
@@ -128,7 +128,7 @@ class Recommender:
                 f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
                 "correct it, or train again with it"
             )
-        train, old = data.take(np.asarray(data.part == TRAIN)), self.engine
+        train, old = data.parts[0], self.engine
         engine: Engine
         if isinstance(old, Centrality):
             engine = Centrality(train, self.settings.centrality_rule, old.mesh)
@@ -173,7 +173,7 @@ class Recommender:
         run, mesh = RunFolder(path).readable(), device_mesh(devices)
         settings = run.settings()
         data, vocabulary = run.data()
-        train = data.take(np.asarray(data.part == TRAIN))
+        train = data.parts[0]
         if settings.model == "centrality":
             centrality = Centrality(train, settings.centrality_rule, mesh)
             return cls(data, settings, centrality, run.report())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.split import split
-from graphrec_jax.errors import InputError, TrainingError
+from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.models import make_net
 from graphrec_jax.settings import Settings, make_settings
@@ -62,8 +62,7 @@ def tune(
     """
     start = make_settings(**fixed)
     knobs = _free_knobs(start, fixed)
-    if trials < 1:
-        raise InputError(f"trials must be at least 1, not {trials}")
+    require_count("trials", trials, 1)
     train, valid, _ = split(data, train_ratio, start.seed)
     if len(valid) == 0:
         raise InputError("tuning needs validation ratings; lower --train-ratio or pass --valid")

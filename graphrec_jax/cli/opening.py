@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note
+from graphrec_jax.cli.reading import add_encoding_argument
 from graphrec_jax.cli.runtime import start_jax
 
 if TYPE_CHECKING:
@@ -23,9 +24,7 @@ def add_run_argument(parser: argparse.ArgumentParser) -> None:
 def add_file_arguments(parser: argparse.ArgumentParser, columns: str | None = None) -> None:
     if columns:
         parser.add_argument("--columns", metavar=columns, help="header names or positions from 1")
-    parser.add_argument(
-        "--encoding", help="of text that is not UTF-8, UTF-16 with a mark, or Windows-1252"
-    )
+    add_encoding_argument(parser)
 
 
 def quiet_orbax() -> None:

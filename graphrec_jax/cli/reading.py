@@ -39,6 +39,10 @@ def add_data_arguments(parser: argparse.ArgumentParser, nargs: Any = None) -> No
     group.add_argument(
         "--factor-columns", metavar="ITEM,FACTOR", help="the same for the factors file"
     )
+    add_encoding_argument(group)
+
+
+def add_encoding_argument(group: Any) -> None:
     group.add_argument(
         "--encoding", help="of text that is not UTF-8, UTF-16 with a mark, or Windows-1252"
     )

@@ -41,9 +41,8 @@ def check_output(output: str | None, *inputs: str | None) -> None:
     path = os.path.abspath(os.path.expanduser(output))
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
         raise InputError(f"{output}: cannot be written: give a file in a folder that exists")
-    if os.path.exists(path) and any(
-        name and os.path.exists(name) and os.path.samefile(name, path) for name in inputs
-    ):
+    read = filter(os.path.exists, (os.path.expanduser(name) for name in inputs if name))
+    if os.path.exists(path) and any(os.path.samefile(name, path) for name in read):
         raise InputError(f"{output} is also an input; choose another file for -o")
 
 

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     start_jax()
     quiet_orbax()
     from graphrec_jax.fitting import fit
-    from graphrec_jax.runs.folder import new_folder
+    from graphrec_jax.runs.naming import new_folder
 
     out = new_folder(settings.model) if args.out is None else nullcontext(args.out)
     before_fit = time.perf_counter() - started
@@ -60,8 +60,9 @@ def run(args: argparse.Namespace) -> None:
     assert model.report is not None
     result: dict[str, Any] = model.report.as_json() | {"links": len(data.truster), "run": folder}
     result["references"] = _references(model.data)
-    result["seconds"]["load"] += before_fit
-    result["seconds"]["total"] = time.perf_counter() - started
+    if not 0 < result["steps"] == result["resumed_from"]:  # a finished run keeps its own times
+        result["seconds"]["load"] += before_fit
+        result["seconds"]["total"] = time.perf_counter() - started
     if args.json:
         print_json(result)
     else:
@@ -73,10 +74,9 @@ def _references(data: Dataset) -> dict[str, dict[str, Any]]:
     import numpy as np
 
     from graphrec_jax.baselines.biases import fit_biases
-    from graphrec_jax.data.split import split
     from graphrec_jax.metrics import score
 
-    train, valid, test = split(data, 1)
+    train, valid, test = data.parts
     biases = fit_biases(train, valid)
     scores: dict[str, dict[str, Any]] = {"mean": {}, "biases": {}}
     for part, held in {"validation": valid, "test": test}.items():

@@ -2,14 +2,10 @@
 
 import json
 import os
-import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -46,7 +42,7 @@ class RunFolder:
             )
         self.name, self.path = os.fspath(name), locate(name)
         self.checkpoints = Checkpoints(self.path / "checkpoints")
-        self.started = False  # by this process
+        self._started = False  # by this process
         self._backup = Backup(self.path, ("checkpoints", _REPORT, _METRICS, _DATA, _MANIFEST))
 
     def readable(self) -> "RunFolder":
@@ -55,8 +51,11 @@ class RunFolder:
             return RunFolder(self._backup.path) if self._backup.is_whole() else self
 
     @contextmanager
-    def claimed(self, reuse: bool) -> Iterator[None]:
-        """Be the folder's only writer. It must be new or empty or, with `reuse`, hold a run."""
+    def claimed(self, reuse: bool) -> Iterator["RunFolder"]:
+        """Be the folder's only writer. It must be new or empty or, with `reuse`, hold a run.
+
+        A failure before any save leaves the folder as it was.
+        """
 
         def claim() -> None:
             with writing(self.name):
@@ -70,6 +69,7 @@ class RunFolder:
                 self._settle()
 
         from_leader(claim)
+        finished = False
         try:
             if highest(not leads() and not (self.path / LOCK).exists())[0]:
                 raise InputError(
@@ -78,11 +78,12 @@ class RunFolder:
                 )
             if not reuse:
                 from_leader(self._require_no_run)  # another writer may have come and gone
-            yield
+            yield self
+            finished = True
         finally:
             if leads():
                 try:
-                    self._settle()
+                    self._settle(finished)
                 finally:
                     self._lock.release()
 
@@ -93,8 +94,8 @@ class RunFolder:
             if self.has_progress():
                 with writing(self.name):
                     self._backup.make()
-            self.clear()
-            self.started = True
+            self._clear()
+            self._started = True
             versions = {name: version(name) for name in _LIBRARIES}
             manifest = {"format": FORMAT, "settings": asdict(settings), "versions": versions}
             self._write(_MANIFEST, json.dumps(manifest, indent=2) + "\n")
@@ -102,16 +103,6 @@ class RunFolder:
                 write_data(file, data, vocabulary)
 
         from_leader(write)
-
-    def clear(self) -> None:
-        """Remove a run's own files, and no others. For the leader alone."""
-        self._lock.confirm()
-        with writing(self.name):
-            if self.checkpoints.folder.exists():
-                self.checkpoints.folder.rmtree()
-            for name in (_REPORT, _METRICS, _DATA, _MANIFEST):
-                for leftover in (name + PARTIAL, name):
-                    (self.path / leftover).unlink(missing_ok=True)
 
     def save(self, step: int, **trees: Any) -> None:
         def prepare() -> None:
@@ -127,13 +118,7 @@ class RunFolder:
             self._write(_METRICS, "".join(json.dumps(row) + "\n" for row in history))
 
     def write_report(self, report: Report) -> None:
-        """Repeating a finished run keeps the report of the job that did the work."""
-
-        def write() -> None:
-            if self.report() is None:
-                self._write(_REPORT, json.dumps(report.as_json(), indent=2) + "\n")
-
-        from_leader(write)
+        from_leader(lambda: self._write(_REPORT, json.dumps(report.as_json(), indent=2) + "\n"))
 
     def has_progress(self) -> bool:
         return self.checkpoints.latest() is not None or (self.path / _REPORT).exists()
@@ -171,13 +156,26 @@ class RunFolder:
         with reading(path):
             return Report.from_json(json.loads(path.read_bytes())) if path.exists() else None
 
-    def _settle(self) -> None:
-        """End an overwrite: keep the new run if this process has saved it, or else the old one."""
+    def _settle(self, finished: bool = False) -> None:
+        """Keep a new run that this process has finished or saved, or else what was here before."""
         with writing(self.name):
-            if self._backup.is_whole() and not (self.started and self.has_progress()):
-                self.clear()
-                self._backup.put_back()
+            if not (self._started and (finished or self.has_progress())):
+                if self._backup.is_whole():
+                    self._clear()
+                    self._backup.put_back()
+                elif self._started:
+                    self._clear()
             self._backup.drop()
+
+    def _clear(self) -> None:
+        """Remove a run's own files, and no others."""
+        self._lock.confirm()
+        with writing(self.name):
+            if self.checkpoints.folder.exists():
+                self.checkpoints.folder.rmtree()
+            for name in (_REPORT, _METRICS, _DATA, _MANIFEST):
+                for leftover in (name + PARTIAL, name):
+                    (self.path / leftover).unlink(missing_ok=True)
 
     def _write(self, name: str, text: str) -> None:
         self._lock.confirm()
@@ -206,28 +204,3 @@ class RunFolder:
                 f"{self.name} already holds a run; choose another folder, or pass --resume to "
                 "continue it or --overwrite to replace it (in Python, resume= or overwrite=True)"
             )
-
-
-@contextmanager
-def new_folder(model: str, parent: str = "runs") -> Iterator[str]:
-    """A folder that nobody else has, named for the time and the model. It goes if left unused."""
-    path = from_leader(lambda: _make_folder(model, parent))
-    try:
-        yield path
-    finally:
-        if leads() and set(os.listdir(path)) <= {LOCK}:
-            shutil.rmtree(path)
-
-
-def _make_folder(model: str, parent: str) -> str:
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{model}"
-    with writing(parent):
-        Path(parent).mkdir(exist_ok=True)
-        for number in count(1):
-            path = Path(parent, name if number == 1 else f"{name}-{number}")
-            try:
-                path.mkdir()
-                break
-            except FileExistsError:
-                continue
-    return str(path)

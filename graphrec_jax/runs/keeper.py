@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError

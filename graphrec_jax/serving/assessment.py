@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from graphrec_jax.data.dataset import TRAIN, VALID, Dataset
-from graphrec_jax.data.split import split
 from graphrec_jax.errors import InputError
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.serving.catalogue import Catalogue
@@ -24,7 +23,7 @@ class Assessment:
 def assess(engine: Engine, catalogue: Catalogue, given: Dataset | None) -> Assessment:
     """Score `given`, which has its own id tables, or else the test part."""
     data = catalogue.data
-    held = split(data, 1)[2] if given is None else given
+    held = data.parts[2] if given is None else given
     if not len(held):
         raise InputError("the model has no test ratings; give it held-out ratings to score")
     user = data.users.lookup(held.users.labels)[held.user_index]

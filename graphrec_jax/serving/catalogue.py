@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
+from graphrec_jax.data.dataset import Dataset, Indices
 
 MIN_RATINGS = 10
 _FEW_RATINGS = 3
@@ -18,10 +18,9 @@ class Catalogue:
     """Per-id arrays have one more element than there are ids, which index -1 reads."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data = data
-        self.train = data.take(np.asarray(data.part == TRAIN))
-        self.user_ratings = np.bincount(self.train.user_index, minlength=len(data.users) + 1)
-        self.item_ratings = np.bincount(self.train.item_index, minlength=len(data.items) + 1)
+        self.data, train = data, data.parts[0]
+        self.user_ratings = np.bincount(train.user_index, minlength=len(data.users) + 1)
+        self.item_ratings = np.bincount(train.item_index, minlength=len(data.items) + 1)
         self.known_user, self.known_item = self.user_ratings > 0, self.item_ratings > 0
         self.known_user[data.truster] = self.known_user[data.trustee] = True
 

@@ -1,7 +1,6 @@
 """Recommendation lists: from the user's ids and filters to a table."""
 
 import os
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from graphrec_jax.data.dataset import Indices
 from graphrec_jax.data.ids import Ids, factorize
 from graphrec_jax.data.load import read_ids, read_pairs
-from graphrec_jax.errors import InputError
+from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.serving.catalogue import Catalogue
 from graphrec_jax.serving.engines import Engine
 
@@ -54,11 +53,6 @@ def recommend(
             "prediction": scores[owner, rank],
         }
     )
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def _distinct(users: Any) -> pd.Index:

@@ -14,9 +14,12 @@ from hypothesis import strategies as st
 
 import graphrec_jax as gr
 from graphrec_jax import fitting
+from graphrec_jax.cli import train
+from graphrec_jax.cli.main import main
 from graphrec_jax.data.ids import Ids, factorize
 from graphrec_jax.graph import vocabulary
-from graphrec_jax.runs.folder import RunFolder, new_folder
+from graphrec_jax.runs.folder import RunFolder
+from graphrec_jax.runs.naming import new_folder
 from graphrec_jax.runs.stored_data import read_data, write_data
 from tests.serving.shared import DATA, STEPS, everything, trained
 
@@ -74,7 +77,25 @@ def test_resuming_a_finished_run_changes_nothing(run):
     before = contents(run)
     report = gr.fit(DATA, out=run, resume=True, **SETTINGS).report
     assert (report.resumed_from, report.test) == (STEPS, trained().report.test)
+    assert replace(report, resumed_from=0) == RunFolder(run).report()
     assert contents(run) == before
+
+
+def test_a_run_that_lacks_only_its_report_keeps_its_rate(run):
+    rate = RunFolder(run).report().ratings_per_second
+    (run / "report.json").unlink()
+    assert gr.fit(DATA, out=run, resume=True, **SETTINGS).report.ratings_per_second == rate > 0
+
+
+def test_the_command_repeats_a_finished_runs_figures(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(train, "start_jax", lambda: None)
+    monkeypatch.setattr(train, "load_data", lambda _: DATA)
+    command = f"train data --max-steps {STEPS} --evaluate-every 10 --resume --json".split()
+    for _ in range(2):
+        assert main([*command, "--out", str(tmp_path)]) == 0
+    first, again = map(json.loads, capsys.readouterr().out.splitlines())
+    assert again["ratings_per_second"] == first["ratings_per_second"] > 0
+    assert again["seconds"] == RunFolder(tmp_path).report().seconds
 
 
 @pytest.mark.parametrize(
@@ -125,6 +146,13 @@ def test_a_folder_in_use_or_out_of_reach_is_refused(tmp_path):
 def test_a_failed_start_leaves_the_folder_free(tmp_path):
     with pytest.raises(gr.TrainingError):
         gr.fit(DATA, out=tmp_path, learning_rate=1e30)
+    assert not contents(tmp_path)
+
+
+def test_a_failed_save_leaves_the_folder_free(tmp_path, monkeypatch):
+    monkeypatch.setattr(RunFolder, "save", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        trained().save(tmp_path)
     assert not contents(tmp_path)
 
 

@@ -28,7 +28,7 @@ def test_an_overwrite_that_dies_leaves_the_old_run(tmp_path, monkeypatch):
     old.save(tmp_path)
     with monkeypatch.context() as patch:  # as if killed: nothing is saved, and nothing tidied
         patch.setattr(RunFolder, "save", lambda *_, **__: 1 / 0)
-        patch.setattr(RunFolder, "_settle", lambda _: None)
+        patch.setattr(RunFolder, "_settle", lambda *_: None)
         with pytest.raises(ZeroDivisionError):
             new.save(tmp_path, overwrite=True)
     holds(tmp_path, old)

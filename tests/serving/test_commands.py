@@ -84,3 +84,15 @@ def test_explain_prints_markup_as_text(command):
     result = json.loads(command("explain", *arguments, "--json").out)
     assert result["prediction"] == trained().predict(1, "[red]x[/red]")[0]
     assert visible("\x1b[2J") == "\\x1b[2J"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("recommend", "--user", "Jos\udce9"), "not valid UTF-8"),
+        (("explain", "--user", "1", "--item", "Jos\udce9"), "not valid UTF-8"),
+        (("predict", "pairs.csv", "--encoding", "\udce9"), "unknown encoding"),
+    ],
+)
+def test_an_argument_in_another_encoding_is_refused(command, arguments, cause):
+    assert cause in command(*arguments, status=2).err

@@ -71,6 +71,16 @@ def test_a_small_catalogue_does_not_let_one_vote_in(tmp_path):
         (lambda m: m.recommend([1, None]), "missing"),
         (lambda m: m.recommend(1, candidates=["absent"]), "none of the candidates"),
         (lambda m: m.predict([1, 2], ["i20"]), "do not pair up"),
+        (lambda m: m.predict([[1, 2]], ["i20"]), "flat list"),
+        (lambda m: m.predict_frame(1, pd.Series([["i20"]])), "flat list"),
+        (lambda m: m.recommend([np.array([1, 2])]), "flat list"),
+        (lambda m: m.recommend(1, exclude=[{"i20"}]), "flat list"),
+        (lambda m: m.recommend(1, candidates=[["i20"], "i21"]), "flat list"),
+        (lambda m: m.explain([[1]], "i20"), "flat list"),
+        (lambda m: m.predict("\udce9", "i20"), "not valid UTF-8"),
+        (lambda m: m.predict([1, "\udce9"], "i20"), "not valid UTF-8"),
+        (lambda m: m.predict(np.array(["\udce9"]), "i20"), "not valid UTF-8"),
+        (lambda m: m.recommend(1, exclude="\udce9"), "not valid UTF-8"),
         (lambda m: m.explain([1, 2], "i20"), "one user"),
         (lambda m: m.evaluate(parts()[0]), "none is held out"),
         (lambda m: m.add(pd.DataFrame({"user": [1], "item": ["i9"], "rating": [50]})), "scale"),
@@ -106,6 +116,16 @@ def test_evaluate_leaves_out_the_graph_and_groups_the_rest():
 def test_a_test_rating_that_is_added_is_no_longer_scored():
     model, test = trained("centrality"), parts()[2]
     assert model.add(test[:5]).evaluate().count == len(test) - 5
+
+
+def test_an_item_with_only_factors_is_rated_from_them(tmp_path):
+    ratings = [(1, "a", 5), (1, "b", 1), (2, "a", 3)]
+    data = gr.load(ratings, factors=[("a", "war"), ("b", "love"), ("new", "war")])
+    gr.fit(data, model="centrality", train_ratio=1, out=tmp_path)
+    model = gr.Recommender.load(tmp_path)
+    row = model.predict_frame(1, "new").iloc[0]
+    assert row.tolist() == [5, True, False, False]
+    assert model.recommend(1, min_ratings=0)["item"].tolist() == ["new"]
 
 
 def test_explain_lists_the_true_neighbours():
