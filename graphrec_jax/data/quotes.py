@@ -35,7 +35,8 @@ def with_own_quotes(data: bytes, delimiter: str) -> bytes:
         return data
     text = np.frombuffer(data, np.uint8)
     closing = np.flatnonzero(text == ord('"'))[1::2]
-    if np.isin(text.take(closing + 1, mode="clip"), list(f'{delimiter}\n"'.encode())).all():
+    following = text.take(closing + 1, mode="clip").tobytes()
+    if not following.translate(None, f'{delimiter}\n"'.encode()):
         return data
 
     def requote(field: re.Match[bytes]) -> bytes:
