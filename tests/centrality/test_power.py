@@ -72,6 +72,7 @@ def test_padding_and_batching_change_nothing():
     graphs = np.random.default_rng(0).random((6, 14, 6)) < 0.25
     graphs[0] = False
     graphs[0, :3, :2] = True
+    graphs[1] = np.eye(14, 6) + np.eye(14, 6, -1)  # a path, which converges slowly
     padded = np.pad(graphs, [(0, 2), (0, 3), (0, 4)]).reshape(2, 4, 17, 10)
     together = jax.tree.map(lambda x: x.reshape(8, *x.shape[2:]), gr.bipartite_centrality(padded))
     real = np.r_[:14, 17:23]
@@ -85,6 +86,22 @@ def test_padding_and_batching_change_nothing():
     assert together.converged.all()
     mapped = jax.vmap(gr.bipartite_centrality)(graphs)
     assert_array_equal(mapped.iterations, together.iterations[:6])
+
+
+@given(seeds, st.sampled_from([1e-1, 1e-3]))
+def test_convergence_is_never_claimed_early(seed, tolerance):
+    rng = np.random.default_rng(seed)
+    incidence = np.eye(14, 6) * rng.uniform(0.8, 1, 6) + rng.random((14, 6)) * 0.02
+    result = gr.bipartite_centrality(incidence, tolerance)
+    first, second = np.linalg.svd(incidence)[1][:2] ** 2
+    assert result.converged
+    assert (second / first) ** (32 * 2 ** int(result.iterations)) <= tolerance
+
+
+def test_a_large_flat_spectrum_does_not_underflow():
+    result = gr.bipartite_centrality(np.eye(400) + 0.005)
+    assert result.converged
+    assert_allclose(result.centrality, 800**-0.5, rtol=1e-5)
 
 
 def test_a_nearly_tied_graph_says_when_it_has_not_converged():

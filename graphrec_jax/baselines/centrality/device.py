@@ -12,9 +12,11 @@ from graphrec_jax.baselines.centrality.ties import DOUBT, contend
 
 # A graph that needs more squarings has two leading eigenvalues within about 1.5% of each other,
 # which magnifies float32's rounding towards DOUBT.
-_SQUARINGS = 6
+_SQUARINGS = 5
 # Up to this many levels, impacts are a matrix product. A continuous scale needs a scatter.
 _FEW_LEVELS = 32
+# Far below any centrality that is trusted. With it, only padding has no impact.
+_LEAST = 1e-35
 
 
 class Block(NamedTuple):
@@ -38,21 +40,21 @@ def rate_factors(block: Block) -> FactorRatings:
     incidence, level, value = map(jnp.asarray, block)
     factors, levels = incidence.shape[1], value.shape[1]
     nodes, _, converged, change = bipartite_centrality(incidence, max_iterations=_SQUARINGS)
-    of_factor, of_item = nodes[:, :factors], nodes[:, factors:]
+    of_factor, of_item = nodes[:, :factors], jnp.maximum(nodes[:, factors:], _LEAST)
 
-    # impact[user, level, factor]: the summed centrality of the factor's items at that level.
+    # impact[user, factor, level]: the summed centrality of the factor's items at that level.
     if levels <= _FEW_LEVELS:
         ballots = jnp.where(level[:, None] == jnp.arange(levels)[:, None], of_item[:, None], 0)
-        impact = jnp.einsum("uli,ufi->ulf", ballots, incidence, precision=lax.Precision.HIGHEST)
+        impact = jnp.einsum("ufi,uli->ufl", incidence, ballots, precision=lax.Precision.HIGHEST)
     else:
         add = jax.vmap(lambda rows, to: jax.ops.segment_sum(rows, to, levels))
-        impact = add(of_item[..., None] * incidence.mT, level)
-    tied, close = contend(impact, impact.max(1, keepdims=True))
-    total = impact.sum(1)
-    mean = (impact * value[..., None]).sum(1) / jnp.where(total > 0, total, 1)
+        impact = add(of_item[..., None] * incidence.mT, level).mT
+    tied, close = contend(impact, impact.max(2, keepdims=True))
+    total = impact.sum(2)
+    mean = (impact * value[:, None]).sum(2) / jnp.where(total > 0, total, 1)
 
     # Convergence bounds the error beside the largest centrality, but a factor far from the centre
     # votes with tiny ones: those too must have settled, and not underflowed.
-    faint = incidence.any(2) & (of_factor < 1e-25)
+    faint = (total > 0) & (of_factor < 1e-25)
     doubtful = ~converged | (change > DOUBT) | close.any((1, 2)) | faint.any(1)
-    return FactorRatings(of_factor, tied.argmax(1), mean, doubtful)
+    return FactorRatings(of_factor, tied.argmax(2), mean, doubtful)

@@ -1,6 +1,7 @@
 """Every user's graph in sparse form, with the user's own numbering of factors and levels."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,21 @@ class Graphs:
 
     def __init__(self, histories: Histories, factors: csr_array) -> None:
         self.histories, self.factors = histories, factors
-        users = len(histories.count)
+        with ThreadPoolExecutor(1) as pool:
+            levels = pool.submit(self._number_levels, histories)
+            self._number_nodes(histories, factors)
+            levels.result()
 
+    def _number_nodes(self, histories: Histories, factors: csr_array) -> None:
+        users = len(histories.count)
         rated = np.ones(len(histories.item), bool), histories.item, _bounds(histories.count)
         touched = csr_array(rated, shape=(users, factors.shape[0])) @ factors
         self.first_node, self.nodes = touched.indptr[:-1], np.diff(touched.indptr)  # [users]
         keys = _keys(np.arange(users), self.nodes, touched.indices, factors.shape[1])
         self._find = _finder(keys, users * factors.shape[1])
 
+    def _number_levels(self, histories: Histories) -> None:
+        users = len(histories.count)
         code, scale = pd.factorize(histories.rating)
         key = _keys(np.arange(users), histories.count, code, len(scale))
         keys = pd.unique(key)

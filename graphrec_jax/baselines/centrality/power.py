@@ -15,11 +15,12 @@ from jax.typing import ArrayLike
 from graphrec_jax.errors import InputError
 
 # Products with the squared matrix that follow the squarings. Each is far cheaper than a squaring.
-_STEPS = 16
+_STEPS = 32
+_STRIDE = 8  # products between rescalings, too few to underflow
 
 
 class Centrality(NamedTuple):
-    """`iterations` counts squarings: `k` of them stand for `16 * 2**k` plain power steps."""
+    """`iterations` counts squarings: `k` of them stand for `32 * 2**k` plain power steps."""
 
     centrality: Array  # [..., nodes]
     iterations: Array  # [...]
@@ -50,7 +51,7 @@ def eigenvector_centrality(
     component = _components(weights > 0)
     loop = _divide(_total((weights**2).sum(-1), component), _total(weights.sum(-1), component))
     shifted = weights + loop[..., None] * jnp.eye(weights.shape[-1], dtype=weights.dtype)
-    result = _leading(shifted, component, tolerance, max_iterations, definite=False)
+    result = _leading(shifted, component, tolerance, max_iterations)
     return result._replace(converged=result.converged & valid)
 
 
@@ -88,59 +89,64 @@ def bipartite_centrality(
     return result._replace(centrality=nodes * 0.5**0.5, converged=result.converged & valid)
 
 
-def _leading(
-    matrix: Array, component: Array, tolerance: float, limit: int, definite: bool = True
-) -> Centrality:
+def _leading(matrix: Array, component: Array, tolerance: float, limit: int) -> Centrality:
     """Each component's leading unit eigenvector, for symmetric, non-negative `[..., n, n]`."""
+    start = jnp.ones(matrix.shape[:-1], matrix.dtype)
 
-    def scale(power: Array) -> tuple[Array, Array]:
+    def scale(power: Array) -> Array:
         trace = _total(jnp.diagonal(power, axis1=-2, axis2=-1), component)
-        return power * _divide(1, trace)[..., None], trace
+        return power * _divide(1, trace)[..., None]
 
-    # With a trace of 1, the trace of the square nears 1 as one eigenvalue comes to dominate. At
-    # `enough`, the second is at most `ratio` times the first, and then it is squared once more.
-    ratio = tolerance ** (0.5 / _STEPS)
-    enough = (1 + ratio**2) / (1 + ratio) ** 2
+    def settled(power: Array) -> Array:
+        """Whether `_STEPS` products with `power` shrink every other eigenvector enough.
+
+        The squares of the entries add up to those of the eigenvalues, and the first eigenvalue is
+        at least the stretch of any vector. What is left over bounds all the others.
+        """
+        vector = _apply(power, _apply(power, start))
+        first = _divide(*(_total(x**2, component) for x in (_apply(power, vector), vector)))
+        others = _total((power**2).sum(-1), component) - first
+        return (others <= first * tolerance ** (2 / _STEPS)).all(-1)
 
     def square(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         power, iterations, done = state
-        squared, trace = scale(_product(power, power))
-        settled = ((trace >= enough) | (trace == 0)).all(-1)
-        if not definite:  # The bound needs eigenvalues of one sign, as any square has.
-            settled &= iterations > 0
-        return jnp.where(done[..., None, None], power, squared), iterations + ~done, done | settled
+        power = jnp.where(done[..., None, None], power, scale(_product(power, power)))
+        return power, iterations + ~done, done | settled(power)
+
+    def stride(_: Array, vectors: tuple[Array, Array]) -> tuple[Array, Array]:
+        vector = _divide(vectors[1], _total(vectors[1], component))
+        before = lax.fori_loop(1, _STRIDE, lambda _, vector: _apply(power, vector), vector)
+        return before, _apply(power, before)
 
     batch = matrix.shape[:-2]
     power, iterations, converged = lax.while_loop(
         lambda state: (~state[2] & (state[1] < limit)).any(),
         square,
-        (scale(matrix)[0], jnp.zeros(batch, jnp.int32), jnp.zeros(batch, bool)),
+        (scale(matrix), jnp.zeros(batch, jnp.int32), jnp.zeros(batch, bool)),
     )
-    start = jnp.ones(matrix.shape[:-1], matrix.dtype)
-    before = lax.fori_loop(1, _STEPS, lambda _, vector: _apply(power, vector), start)
-    before, vector = (
-        _divide(x, jnp.sqrt(_total(x**2, component))) for x in (before, _apply(power, before))
-    )
+    last_two = lax.fori_loop(0, _STEPS // _STRIDE, stride, (start, start))
+    before, vector = (_divide(x, jnp.sqrt(_total(x**2, component))) for x in last_two)
     change = _divide(abs(vector - before), vector).max(-1, initial=0)
     return Centrality(vector, iterations, converged & jnp.isfinite(change), change)
 
 
 def _components(linked: Array) -> Array:
-    """The lowest node in each node's component, `[..., n]`, from symmetric `[..., n, n]`."""
-    size = linked.shape[-1]
+    """1 where two nodes share a component and else 0, from symmetric `[..., n, n]`."""
+    links = linked.astype(jnp.float32)
 
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
         label = state[0]
-        lowest = jnp.minimum(label, jnp.where(linked, label[..., None], size).min(-2, initial=size))
-        return lowest, (lowest != label).any()
+        highest = jnp.maximum(label, (links * label[..., None, :]).max(-1, initial=0))
+        return highest, (highest != label).any()
 
-    own = jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32), linked.shape[:-1])
-    return lax.while_loop(lambda state: state[1], spread, (own, jnp.array(True)))[0]
+    own = jnp.broadcast_to(jnp.arange(linked.shape[-1], dtype=jnp.float32), linked.shape[:-1])
+    label = lax.while_loop(lambda state: state[1], spread, (own, jnp.array(True)))[0]
+    return (label[..., None] == label[..., None, :]).astype(jnp.float32)
 
 
 def _total(values: Array, component: Array) -> Array:
     """For each node, the sum of `values` over its component."""
-    return jnp.where(component[..., None] == component[..., None, :], values[..., None], 0).sum(-2)
+    return _apply(component, values)
 
 
 def _product(left: Array, right: Array) -> Array:

@@ -1,5 +1,7 @@
 """Every user's rated factors, and the ratings of items that follow from them."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import Literal
 
 import numpy as np
@@ -16,11 +18,13 @@ from graphrec_jax.baselines.centrality.histories import (
     sum_runs,
 )
 from graphrec_jax.baselines.centrality.host import rate_factors_exactly, vote
-from graphrec_jax.baselines.centrality.runner import Runner
+from graphrec_jax.baselines.centrality.runner import THREADS, Runner
 
 Rule = Literal["vote", "mean"]
 
 _BALLOTS = 2**16  # (pair, factor) entries rated at a time
+# Other threads may go on voting meanwhile: settling changes no vote that is not in doubt.
+_SETTLING = Lock()
 
 
 class Profiles:
@@ -64,7 +68,8 @@ class Profiles:
         """
         predictions = [self._graphs.histories.mean[user].astype(np.float32) for _ in rules]
         fallback = np.ones(len(user), bool)
-        for part in batches(self._degree[item] + 1, _BALLOTS):
+
+        def rate_part(part: slice) -> None:
             edges = self._graphs.factors[item[part]]
             node = self._graphs.find(user[part], edges.indptr, edges.indices)
             known = node >= 0
@@ -79,6 +84,9 @@ class Profiles:
                     weight = np.maximum(self._centrality[node], 1e-38, dtype=np.float64)
                     total = sum_runs(weight * self._mean[node], count)
                     prediction[rows] = total / sum_runs(weight, count)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(rate_part, batches(self._degree[item] + 1, _BALLOTS)))
         return predictions, fallback
 
     def _vote(self, user: Integers, count: Integers, node: Integers) -> NDArray[np.float32]:
@@ -86,8 +94,9 @@ class Profiles:
         again = np.flatnonzero(doubtful)
         if len(again):
             for one in np.unique(user[again]):
-                if not self.in_float64[one]:
-                    self._settle(one)
+                with _SETTLING:
+                    if not self.in_float64[one]:
+                        self._settle(one)
             node = node[ranges((np.cumsum(count) - count)[again], count[again])]
             level[again] = vote(count[again], self._level[node], self._weight[node])[0]
         return self._graphs.value[level]

@@ -17,7 +17,7 @@ from graphrec_jax.baselines.centrality.histories import Integers
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import SPLIT, by_shares, device_count, put
 
-_THREADS = 4
+THREADS = 4
 
 
 @jax.jit
@@ -49,7 +49,7 @@ class Runner:
                 arrays = Block(*(put(array, self.mesh) for array in arrays))
             return users, fetch(self.programs[shape](arrays))
 
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             started = time.perf_counter()
             new = sorted({shape for _, shape in blocks} - self.programs.keys())
             # Lowered in the caller's thread, where `jax.default_device` and the like apply.
