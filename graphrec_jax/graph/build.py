@@ -10,7 +10,8 @@ from scipy import sparse
 
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.errors import InputError
-from graphrec_jax.graph.graph import Graph, Opinions, Ratings
+from graphrec_jax.graph.graph import Condensed, Graph, Opinions, Ratings
+from graphrec_jax.graph.merge import merge_items
 from graphrec_jax.graph.mesh import WHOLE, device_count, put
 from graphrec_jax.graph.scale import find_scale
 from graphrec_jax.graph.segments import Segments, build_segments, next_multiple, round_up
@@ -66,6 +67,24 @@ def build_graph(
         edges = _by_row(owner, neighbour, np.ones(len(owner), np.float32), shape)
         return lay_out(np.diff(edges.indptr), edges.indices)
 
+    def condensed() -> Condensed | None:
+        merged = merge_items(by_item, rating, items, devices)
+        if merged is None:
+            return None
+        row, kept, roster = merged.row[item], merged.raters, items.rows(merged.items)
+        opinions, source = _opinions(row, level, roster, levels, mesh)
+        rated = lay_out(user_degree, row, source)
+        hidden_by = np.where(merged.edge[item[kept]] == kept, len(data), kept)
+        return Condensed(
+            row=put(merged.row, mesh),
+            edge=put(merged.edge, mesh),
+            neighbour=rated.neighbour,
+            source=rated.source,
+            raters=lay_out(merged.degree, user[kept], user_source[kept], rating[kept], hidden_by),
+            opinions=opinions,
+            roster=jax.tree.map(lambda x: put(x, mesh, WHOLE), roster),
+        )
+
     order, padding = by_item.data, (0, next_multiple(len(data), devices) - len(data))
     columns = user, item.astype(np.int32, copy=False), rating
     return Graph(
@@ -75,6 +94,7 @@ def build_graph(
         described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,
+        condensed=condensed(),
         padded_ratings=Ratings(*(put(np.pad(column, padding), mesh) for column in columns)),
         vocabulary=jax.tree.map(lambda x: put(x, mesh, WHOLE), Vocabulary(scale, users, items)),
         factors=len(data.factors),

@@ -8,7 +8,7 @@ from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.hosts import readable
 from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.graph.vocabulary import Vocabulary
+from graphrec_jax.graph.vocabulary import Roster, Vocabulary
 
 
 class Ratings(struct.PyTreeNode):
@@ -24,9 +24,25 @@ class Opinions(struct.PyTreeNode):
 
     node: jax.Array  # int32 [pairs]
     level: jax.Array  # int32 [pairs]
-    frequent: int = struct.field(
-        pytree_node=False
-    )  # rows that hold all frequent nodes' pairs, and one more
+    # Rows that hold all frequent nodes' pairs, and one more.
+    frequent: int = struct.field(pytree_node=False)
+
+
+class Condensed(struct.PyTreeNode):
+    """A smaller item side, with the same predictions for a model that knows no rare item by id.
+
+    On sparse data most items have one rating. Such a model sees only who gave it and its value, so
+    the items that share those two are merged into one row. An item with no visible rating gets the
+    unknown item's row. Where `edge` below names no rating, it is one past the last.
+    """
+
+    row: jax.Array  # int32 [items]
+    edge: jax.Array  # int32 [items]: the rating of a merged item
+    neighbour: jax.Array  # for `rated`, whose slots and mask stay as they are
+    source: jax.Array  # the same
+    raters: Segments  # a merged row has one rater, which is never hidden
+    opinions: Opinions
+    roster: Roster
 
 
 class Graph(struct.PyTreeNode):
@@ -42,6 +58,7 @@ class Graph(struct.PyTreeNode):
     described: Segments | None  # each item's factors; None with no factors
     item_opinions: Opinions
     user_opinions: Opinions
+    condensed: Condensed | None  # None where it would save little
     padded_ratings: Ratings  # `ratings`, padded so that devices get equal shares
     vocabulary: Vocabulary
     factors: int = struct.field(pytree_node=False)  # distinct item factors
@@ -55,11 +72,29 @@ class Graph(struct.PyTreeNode):
 
 def hide(graph: Graph, hidden: jax.Array) -> Graph:
     """Mask ratings in both directions. `hidden` is bool `[ratings]`, as in `graph.ratings`."""
+    hidden = jnp.append(hidden, False)
 
     def without(segments: Segments) -> Segments:
         return segments.replace(mask=segments.mask & ~take(hidden, segments.edge))
 
-    return graph.replace(rated=without(graph.rated), raters=without(graph.raters))
+    if small := graph.condensed:
+        row = jnp.where(take(hidden, small.edge), small.raters.owners - 1, small.row)
+        small = small.replace(row=row, raters=without(small.raters))
+    return graph.replace(rated=without(graph.rated), raters=without(graph.raters), condensed=small)
+
+
+def condense(graph: Graph) -> tuple[Graph, jax.Array | None]:
+    """The graph with its `Condensed` item side, to encode, and each item's row there, `[items]`."""
+    if (small := graph.condensed) is None:
+        return graph, None
+    return graph.replace(
+        rated=graph.rated.replace(neighbour=small.neighbour, source=small.source),
+        raters=small.raters,
+        described=None,
+        item_opinions=small.opinions,
+        condensed=None,
+        vocabulary=graph.vocabulary.replace(items=small.roster),
+    ), small.row
 
 
 def target_count(graph: Graph, one_in: int) -> int:

@@ -30,6 +30,10 @@ class Roster(struct.PyTreeNode):
         degree, rank = (jax.device_put(np.pad(x, grow)[:rows]) for x in (self.degree, self.rank))
         return self.replace(degree=degree, rank=rank)
 
+    def rows(self, nodes: NDArray[np.integer]) -> "Roster":
+        """The roster of some nodes, `[rows]`, on the host."""
+        return jax.tree.map(lambda x: np.asarray(x)[nodes], self)
+
 
 class Vocabulary(struct.PyTreeNode):
     scale: Scale

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import Scorer, aggregate
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.layers import Linear, relu
+from graphrec_jax.model.layers import Affine, Linear, relu, written_out
 
 # Called as `attention(features, dtype, name=...)`. The module maps (messages, queries) to a Scorer.
 AttentionClass = Callable[..., nn.Module]
@@ -26,7 +26,7 @@ class Attention(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, messages: jax.Array, queries: jax.Array) -> Scorer:
+    def __call__(self, messages: jax.Array, queries: jax.Array | Affine) -> Scorer:
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
         w2 = self.param("w2", nn.initializers.normal(0.1), (self.features,))
 
@@ -51,10 +51,14 @@ class Aggregator(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, neighbours: Segments, messages: jax.Array, queries: jax.Array) -> jax.Array:
+    def __call__(
+        self, neighbours: Segments, messages: jax.Array, queries: jax.Array | Affine
+    ) -> jax.Array:
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
         scorer = null_score = None
         if self.attention is not None:
+            if self.attention is not Attention:
+                queries = written_out(queries, self.dtype)
             scorer = self.attention(self.features, self.dtype, name="attention")(messages, queries)
         if self.null_neighbour:
             null_score = self.param("null_score", nn.initializers.ones, ())

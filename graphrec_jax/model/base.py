@@ -38,6 +38,11 @@ class RatingModel(nn.Module):
         """Starting values, fitted before the first step, for some top-level parameters."""
         return {}
 
+    @nn.nowrap
+    def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
+        """The least graph to encode, and each item's row in its encodings if that has changed."""
+        return graph, None
+
     def mean_loss(self, graph: Graph, targets: Ratings, loss: Loss) -> jax.Array:
         """What a training step lowers."""
         fitted = self(graph, targets.user_index, targets.item_index, train=True, clip=False)
@@ -61,7 +66,10 @@ class RatingModel(nn.Module):
 
         `train` turns dropout on. `clip=False` keeps the gradient of a prediction off the scale.
         """
+        graph, item_row = self.condense(graph, train)
         users, items = self.encode(graph, train)
+        if item_row is not None:
+            item_index = item_row[_in_range(item_row, item_index)]
         if self.is_initializing():
             rating = self.decode(rows(users, user_index), rows(items, item_index))
         else:
@@ -105,6 +113,6 @@ def map_pairs(
     )
 
 
-def _in_range(encodings: Encodings, index: jax.Array) -> jax.Array:
-    index, last = jnp.asarray(index, jnp.int32), len(next(iter(encodings.values()))) - 1
+def _in_range(tables: Any, index: jax.Array) -> jax.Array:
+    index, last = jnp.asarray(index, jnp.int32), len(jax.tree.leaves(tables)[0]) - 1
     return jnp.where((index < 0) | (index > last), last, index)

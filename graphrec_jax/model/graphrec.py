@@ -8,11 +8,11 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import aggregate
 from graphrec_jax.graph.blocks import row_sums, take
-from graphrec_jax.graph.graph import Graph, Opinions
+from graphrec_jax.graph.graph import Graph, Opinions, condense
 from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
 from graphrec_jax.model.base import Encodings, RatingModel
 from graphrec_jax.model.evidence import Evidence, RidgeBiases
-from graphrec_jax.model.layers import Embedding, Linear, Table, relu
+from graphrec_jax.model.layers import Affine, Embedding, Linear, Table, relu, written_out
 from graphrec_jax.model.taste import Taste
 
 
@@ -23,12 +23,21 @@ class OpinionMessage(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, nodes: jax.Array, e: jax.Array | None, pairs: Opinions) -> jax.Array:
+    def __call__(
+        self, nodes: jax.Array | Affine, e: jax.Array | None, pairs: Opinions
+    ) -> jax.Array:
         """Takes nodes `[rows, d]` and opinion embeddings `[levels, d]`. Returns `[pairs, d]`."""
-        hidden = take(Linear(self.features, self.dtype, name="node")(nodes), pairs.node)
+        node = Linear(self.features, self.dtype, name="node").deferred(nodes)
+        opinion = node.bias[None]
         if e is not None:
-            opinion = Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
-            hidden += take(opinion, pairs.level)
+            opinion += Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
+        level = jax.nn.one_hot(pairs.level % len(opinion), len(opinion))
+        if isinstance(nodes, Affine):
+            inputs = jnp.concatenate([take(node.x, pairs.node), level], axis=-1)
+            hidden = Affine(inputs, jnp.concatenate([node.kernel, opinion]), None).rows(self.dtype)
+        else:
+            hidden = take(node._replace(bias=None).rows(self.dtype), pairs.node)
+            hidden += Affine(level, opinion, None).rows(jnp.float32)
         return relu(Linear(self.features, self.dtype, name="output")(relu(hidden)))
 
 
@@ -84,6 +93,16 @@ class GraphRec(RatingModel):
     def setup(self) -> None:
         self.head = Head(self.features, 1 if self.paper else 2, self.dtype)
 
+    @nn.nowrap
+    def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
+        # Items stay apart wherever something may tell them apart, or looks at their edges.
+        own_code = type(self) is not GraphRec or self.attention is not Attention
+        by_id = self.paper or self._reads_factors(graph)
+        watched = self.scope is not None and self.is_mutable_collection("intermediates")
+        if own_code or by_id or watched or (train and self.dropout):
+            return graph, None
+        return condense(graph)
+
     @nn.compact
     def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
         """The encodings `h` of all users and `z` of all items, with what `terms` needs."""
@@ -97,9 +116,11 @@ class GraphRec(RatingModel):
             attention = self.attention if attends else None
             return Aggregator(d, attention, not self.paper, self.dtype, name=name)
 
-        def skip(x: jax.Array, earlier: jax.Array) -> jax.Array:
-            return x if self.paper else x + earlier
+        def skip(x: jax.Array, earlier: jax.Array | Affine) -> jax.Array:
+            return x if self.paper else x + written_out(earlier, self.dtype)
 
+        p: jax.Array | Affine
+        q: jax.Array | Affine
         if self.paper:
             p, q = (
                 Embedding(d, name="p")(vocabulary.users),
@@ -107,8 +128,10 @@ class GraphRec(RatingModel):
             )
         else:
             evidence = RidgeBiases(name="biases")(graph)
-            p, q = linear("p", evidence.users.summary), linear("q", evidence.items.summary)
-        q += self._from_factors(graph, d, "factor_q")
+            p = Linear(d, name="p").deferred(evidence.users.summary)
+            q = Linear(d, name="q").deferred(evidence.items.summary)
+        if self._reads_factors(graph):
+            q = written_out(q, self.dtype) + self._from_factors(graph, d, "factor_q")
         e = None
         if self.opinions:
             e = self.param("e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d))
@@ -181,12 +204,17 @@ class GraphRec(RatingModel):
             # A plain mean: attention that is trained through the tastes learns their noise.
             friends = aggregate(graph.trusted, user.astype(self.dtype), None, jnp.ones(())).output
             user += self.param("influence", nn.initializers.constant(0.5), ()) * friends
-        return user, item + self._from_factors(graph, k, "factor_taste")
+        if self._reads_factors(graph):
+            item += self._from_factors(graph, k, "factor_taste")
+        return user, item
 
     @nn.nowrap
-    def _from_factors(self, graph: Graph, features: int, name: str) -> jax.Array | float:
-        """The mean embedding of each item's factors, `[rows, features]`, or 0 without them."""
-        if not self.item_factors or graph.described is None:
-            return 0.0
+    def _reads_factors(self, graph: Graph) -> bool:
+        return self.item_factors and graph.described is not None
+
+    @nn.nowrap
+    def _from_factors(self, graph: Graph, features: int, name: str) -> jax.Array:
+        """The mean embedding of each item's factors, `[rows, features]`."""
+        assert graph.described is not None
         table = Table(graph.factors, features, 0.03, name=name)()
         return aggregate(graph.described, table).output

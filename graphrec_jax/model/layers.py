@@ -1,6 +1,6 @@
 """Small layers that the parts of the model share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -74,6 +74,26 @@ class Embedding(nn.Module):
             )
 
 
+class Affine(NamedTuple):
+    """The rows `x @ kernel + bias`, not yet multiplied out.
+
+    Where `x` is narrow, a `Linear` layer costs less on the kernel than on the rows.
+    """
+
+    x: jax.Array  # [..., inputs]
+    kernel: jax.Array  # [inputs, features]
+    bias: jax.Array | None  # [features]
+
+    def rows(self, dtype: Any) -> jax.Array:
+        """Multiplied in `dtype` and accumulated in float32, `[..., features]`."""
+        y = _product(self.x, self.kernel, dtype)
+        return y if self.bias is None else y + self.bias
+
+
+def written_out(x: jax.Array | Affine, dtype: Any) -> jax.Array:
+    return x.rows(dtype) if isinstance(x, Affine) else x
+
+
 class Linear(nn.Module):
     """`x W + b`, multiplied in `dtype` and accumulated in float32."""
 
@@ -82,17 +102,29 @@ class Linear(nn.Module):
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
 
-    @nn.compact
-    def __call__(self, x: jax.Array, scale: jax.Array | float = 1.0) -> jax.Array:
+    def __call__(self, x: jax.Array | Affine, scale: jax.Array | float = 1.0) -> jax.Array:
         """`scale`, `[features]`, multiplies the output, at the cost of scaling the weights."""
-        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
-        # Accelerators round float32 products to fewer bits unless told not to.
-        y = jnp.matmul(
-            x.astype(self.dtype),
-            (kernel * scale).astype(self.dtype),
-            precision="highest" if self.dtype == jnp.float32 else None,
-            preferred_element_type=jnp.float32,
-        )
+        return self.deferred(x, scale).rows(self.dtype)
+
+    @nn.compact
+    def deferred(self, x: jax.Array | Affine, scale: jax.Array | float = 1.0) -> Affine:
+        inputs = (x.kernel if isinstance(x, Affine) else x).shape[-1]
+        kernel = scale * self.param("kernel", self.kernel_init, (inputs, self.features))
+        bias = None
         if self.use_bias:
-            y += scale * self.param("bias", nn.initializers.zeros, (self.features,))
-        return y
+            bias = scale * self.param("bias", nn.initializers.zeros, (self.features,))
+        if not isinstance(x, Affine):
+            return Affine(x, kernel, bias)
+        if x.bias is not None:
+            bias = Affine(x.bias, kernel, bias).rows(jnp.float32)
+        return Affine(x.x, _product(x.kernel, kernel, jnp.float32), bias)
+
+
+def _product(x: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
+    # Accelerators round float32 products to fewer bits unless told not to.
+    return jnp.matmul(
+        x.astype(dtype),
+        kernel.astype(dtype),
+        precision="highest" if dtype == jnp.float32 else None,
+        preferred_element_type=jnp.float32,
+    )

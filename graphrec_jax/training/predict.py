@@ -1,7 +1,7 @@
 """Predictions from trained weights: encode once, then score pairs in blocks of fixed sizes."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -26,7 +26,10 @@ _BLOCK = 1 << 14  # pairs for each device
 
 @partial(jax.jit, static_argnums=0)
 def _encode(net: RatingModel, params: Any, graph: Graph) -> Any:
-    return lay_out(net.apply({"params": params}, graph, method="encode"), mesh_of(graph), WHOLE)
+    graph, item_row = net.condense(graph)
+    users, items = cast(Any, net.apply({"params": params}, graph, method="encode"))
+    items = items if item_row is None else rows(items, item_row)
+    return lay_out((users, items), mesh_of(graph), WHOLE)
 
 
 @partial(jax.jit, static_argnums=0)
