@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.blocks import add_at, map_rows, take, weighted_sum
+from graphrec_jax.graph.blocks import add_at, take
+from graphrec_jax.graph.edges import edge_scores, weighted_sum
 from graphrec_jax.graph.segments import Segments
 
 
@@ -42,8 +43,7 @@ def aggregate(
     """
     scores = jnp.zeros((), jnp.float32)
     if scorer is not None:
-        ends = segments.source, segments.owner[..., None]
-        scores = map_rows(scorer.score, (scorer.keys, scorer.queries), ends)
+        scores = edge_scores(segments, *scorer)
     weights = softmax(segments, scores, null_score)
     return Aggregation(weighted_sum(segments, weights, messages), weights)
 

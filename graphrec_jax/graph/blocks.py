@@ -1,8 +1,7 @@
-"""The operations that touch a vector for each edge or target, walked block by block.
+"""Reading and adding rows by index, and a function of gathered rows, walked block by block.
 
-None holds an `[edges, d]` array. Their gradients gather each block again and add into one
-accumulator, where automatic differentiation would keep every block's rows. On a mesh, each
-device walks its own blocks.
+`take` and `add_at` lay their arrays out on a mesh. `take_rows` and `add_rows` are for work that is
+already on one device.
 """
 
 from collections.abc import Callable
@@ -21,7 +20,6 @@ from graphrec_jax.graph.mesh import (
     on_each_device,
     split_if_long,
 )
-from graphrec_jax.graph.segments import Segments
 
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -30,13 +28,13 @@ def take(table: jax.Array, index: jax.Array) -> jax.Array:
     """`table[index]` for indices that are known to be in bounds."""
     mesh = mesh_of((table, index))
     index, table = gathered_for(index, table, mesh)
-    return lay_out(_take(table, index), mesh, SPLIT)
+    return lay_out(take_rows(table, index), mesh, SPLIT)
 
 
 def add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:
     """`table` with `rows` added at indices that are known to be in bounds."""
     mesh = mesh_of((index, rows))
-    table = _add_at(lay_out(table, mesh, WHOLE), index, rows)
+    table = add_rows(lay_out(table, mesh, WHOLE), index, rows)
     return split_if_long(lay_out(table, mesh, WHOLE), mesh)
 
 
@@ -46,7 +44,8 @@ def map_rows(
     """`function(tables[0][indices[0]], tables[1][indices[1]], ...)`, one block at a time.
 
     A table is an array or a pytree of arrays, an index is `[blocks, ...]`, and so is the float32
-    result. `function` may close over parameters, and gradients reach them.
+    result. `function` may close over parameters, and gradients reach them. The backward pass
+    gathers each block again, where automatic differentiation would keep every block's rows.
     """
     block = jax.tree.map(
         lambda rows: jnp.zeros(rows.shape, rows.dtype),
@@ -56,32 +55,26 @@ def map_rows(
     return _map(closed, indices, (tables, parameters))
 
 
-def weighted_sum(segments: Segments, weights: jax.Array, values: jax.Array) -> jax.Array:
-    """`Σ weights · values[source]` over each owner's unmasked slots, float32 `[owners, d]`."""
-    weights = jnp.where(segments.mask, weights, 0).astype(jnp.float32)
-    return _sum(segments.owners, (segments.source, segments.owner, weights), values)
-
-
-def _take(table: jax.Array, index: jax.Array) -> jax.Array:
+def take_rows(table: jax.Array, index: jax.Array) -> jax.Array:
     return jnp.asarray(table).at[index].get(**_IN_BOUNDS)
 
 
-def _add_at(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:
+def add_rows(table: jax.Array, index: jax.Array, rows: jax.Array) -> jax.Array:
     return table.at[index].add(rows.astype(table.dtype), **_IN_BOUNDS)
 
 
 def _gather(tables: tuple[Any, ...], indices: tuple[jax.Array, ...]) -> tuple[Any, ...]:
     return tuple(
-        jax.tree.map(partial(_take, index=index), table)
+        jax.tree.map(partial(take_rows, index=index), table)
         for table, index in zip(tables, indices, strict=True)
     )
 
 
-def _zeros(tree: Any) -> Any:
+def zeros_of(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, jnp.float32), tree)
 
 
-def _in_types_of(inputs: Any, totals: Any) -> Any:
+def in_types_of(inputs: Any, totals: Any) -> Any:
     return jax.tree.map(lambda x, total: total.astype(x.dtype), inputs, totals)
 
 
@@ -106,56 +99,17 @@ def _map_backward(function: Callable[..., jax.Array], saved: Any, cotangent: jax
                 cotangent
             )
             by_table = tuple(
-                jax.tree.map(lambda total, x, index=index: _add_at(total, index, x), total, rows)
+                jax.tree.map(lambda total, x, index=index: add_rows(total, index, x), total, rows)
                 for total, index, rows in zip(totals[0], at, by_rows, strict=True)
             )
             return (by_table, jax.tree.map(jnp.add, totals[1], by_parameter)), None
 
-        return None, jax.lax.scan(add_block, _zeros(inputs), blocks)[0]
+        return None, jax.lax.scan(add_block, zeros_of(inputs), blocks)[0]
 
-    return None, _in_types_of(inputs, on_each_device(walk, (indices, cotangent), inputs)[1])
+    return None, in_types_of(inputs, on_each_device(walk, (indices, cotangent), inputs)[1])
 
 
 _map.defvjp(lambda function, *inputs: (_map(function, *inputs), inputs), _map_backward)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _sum(owners: int, blocks: Any, values: jax.Array) -> jax.Array:
-    def walk(blocks: Any, values: jax.Array) -> tuple[None, jax.Array]:
-        def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, None]:
-            source, owner, weights = block
-            # Written out column by column, this fuses into one loop that stores no gathered row.
-            columns = (
-                weights[:, j, None] * _take(values, source[:, j]) for j in range(source.shape[1])
-            )
-            return _add_at(total, owner, jnp.asarray(sum(columns))), None
-
-        return None, jax.lax.scan(
-            add_block, jnp.zeros((owners, values.shape[1]), "float32"), blocks
-        )[0]
-
-    return on_each_device(walk, blocks, values)[1]
-
-
-def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
-    blocks, values = saved
-
-    def walk(blocks: Any, tables: Any) -> tuple[jax.Array, jax.Array]:
-        values, cotangent = tables
-
-        def add_block(total: jax.Array, block: Any) -> tuple[jax.Array, jax.Array]:
-            source, owner, weights = block
-            pulled = _take(cotangent, owner)[:, None]
-            by_weight = row_sums(_take(values, source) * pulled)
-            return _add_at(total, source, weights[..., None] * pulled), by_weight
-
-        return jax.lax.scan(add_block, _zeros(values), blocks)[::-1]
-
-    by_weight, by_value = on_each_device(walk, blocks, (values, cotangent))
-    return (None, None, by_weight), _in_types_of(values, by_value)
-
-
-_sum.defvjp(lambda owners, *inputs: (_sum(owners, *inputs), inputs), _sum_backward)
 
 
 def row_sums(rows: jax.Array) -> jax.Array:

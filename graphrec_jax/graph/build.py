@@ -80,6 +80,7 @@ def build_graph(
             edge=put(merged.edge, mesh),
             neighbour=rated.neighbour,
             source=rated.source,
+            by_source=rated.by_source,
             raters=lay_out(merged.degree, user[kept], user_source[kept], rating[kept], hidden_by),
             opinions=opinions,
             roster=jax.tree.map(lambda x: put(x, mesh, WHOLE), roster),

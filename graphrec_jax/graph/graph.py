@@ -40,6 +40,7 @@ class Condensed(struct.PyTreeNode):
     edge: jax.Array  # int32 [items]: the rating of a merged item
     neighbour: jax.Array  # for `rated`, whose slots and mask stay as they are
     source: jax.Array  # the same
+    by_source: jax.Array | None  # the same
     raters: Segments  # a merged row has one rater, which is never hidden
     opinions: Opinions
     roster: Roster
@@ -88,7 +89,7 @@ def condense(graph: Graph) -> tuple[Graph, jax.Array | None]:
     if (small := graph.condensed) is None:
         return graph, None
     return graph.replace(
-        rated=graph.rated.replace(neighbour=small.neighbour, source=small.source),
+        rated=graph.rated.replace(neighbour=small.neighbour, source=small.source, by_source=small.by_source),
         raters=small.raters,
         described=None,
         item_opinions=small.opinions,

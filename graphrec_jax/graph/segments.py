@@ -8,13 +8,14 @@ The padding contract: every index in every slot is in bounds, owners never decre
 counts only where `mask` is true. What any other slot holds changes no result.
 """
 
+import dataclasses
 from typing import Any
 
 import jax
 import numpy as np
-from flax import struct
 from jax.sharding import Mesh
 from numpy.typing import NDArray
+from scipy import sparse
 
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.mesh import device_count, put
@@ -27,7 +28,9 @@ _ACCELERATOR_BLOCK_SLOTS = 1 << 21
 _MAX_SLOTS = np.iinfo(np.int32).max
 
 
-class Segments(struct.PyTreeNode):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Segments:
     """One relation: for each owner node, the set of its neighbours."""
 
     owner: jax.Array  # int32 [blocks, tiles]
@@ -36,7 +39,15 @@ class Segments(struct.PyTreeNode):
     rating: Any  # float32 [blocks, tiles, width]; None for links and factors
     edge: Any  # int32 [blocks, tiles, width]: the number of the rating
     mask: jax.Array  # bool [blocks, tiles, width]
-    owners: int = struct.field(pytree_node=False)  # rows in a per-owner array
+    # int32, in tiles and blocks of its own: each device's slots, numbered within its share, with
+    # one source to a tile, and -1 as padding. It speeds up gradients, and may be None.
+    by_source: Any
+    owners: int = dataclasses.field(metadata={"static": True})  # rows in a per-owner array
+
+    def replace(self, **changes: Any) -> "Segments":
+        if "source" in changes:
+            changes.setdefault("by_source", None)
+        return dataclasses.replace(self, **changes)
 
 
 def round_up(size: int, devices: int = 1) -> int:
@@ -72,35 +83,67 @@ def build_segments(
     mesh: Mesh | None,
 ) -> Segments:
     """Lay out edges that are sorted by owner. With no `width`, the degrees choose it."""
-    degree = degree.astype(np.int64)
-    if width is None:
-        width = min(_WIDTHS, key=lambda w: int((-(-degree // w)).sum()) * (w + _TILE_COST))
-    tiles_of = -(-degree // width)
-    used = int(tiles_of.sum())
-    blocks, tiles = block_shape(round_up(used), width, device_count(mesh), block_slots)
-    if blocks * tiles * width > _MAX_SLOTS:
+    devices = device_count(mesh)
+    tile_owner, real = _cut(degree, width or _best_width(degree))
+    shape = _shape(len(real), real.shape[1], devices, block_slots)
+    if np.prod(shape) > _MAX_SLOTS:
         raise InputError(f"{len(neighbour):,} edges need more slots than a 32-bit index can number")
-
-    owner = np.full(blocks * tiles, len(degree) - 1, np.int32)
-    owner[:used] = np.repeat(np.arange(len(degree), dtype=np.int32), tiles_of)
-    filled = np.zeros(blocks * tiles, np.int32)
-    filled[:used] = width
-    has_edges = degree > 0
-    filled[np.cumsum(tiles_of)[has_edges] - 1] = (degree[has_edges] - 1) % width + 1
-    mask = (np.arange(width, dtype=np.int32) < filled[:, None]).reshape(blocks, tiles, width)
+    padding = shape[0] * shape[1] - len(real)
+    owner = np.pad(tile_owner, (0, padding), constant_values=len(degree) - 1)
+    mask = np.pad(real, ((0, padding), (0, 0))).reshape(shape)
 
     def slots(values: NDArray[Any]) -> jax.Array:
-        padded = np.zeros(mask.shape, np.float32 if values is rating else np.int32)
+        padded = np.zeros(shape, np.float32 if values is rating else np.int32)
         padded[mask] = values
         return put(padded, mesh)
 
     neighbours = slots(neighbour)
+    sources = neighbour if source is None else source
     return Segments(
-        owner=put(owner.reshape(blocks, tiles), mesh),
+        owner=put(owner.reshape(shape[:2]), mesh),
         neighbour=neighbours,
         source=neighbours if source is None else slots(source),
         rating=None if rating is None else slots(rating),
         edge=None if edge is None else slots(edge),
         mask=put(mask, mesh),
+        by_source=put(_by_source(mask.reshape(devices, -1), sources, width, block_slots), mesh),
         owners=len(degree),
     )
+
+
+def _best_width(degree: NDArray[np.integer]) -> int:
+    return min(_WIDTHS, key=lambda w: int((-(-degree // w)).sum(dtype=np.int64)) * (w + _TILE_COST))
+
+
+def _shape(tiles: int, width: int, devices: int, block_slots: int | None) -> tuple[int, int, int]:
+    return *block_shape(round_up(tiles), width, devices, block_slots), width
+
+
+def _cut(degree: NDArray[np.integer], width: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """Sets of these sizes as tiles: each one's set, `[tiles]`, and its mask, `[tiles, width]`."""
+    tiles_of = -(-degree // width)
+    owner = np.repeat(np.arange(len(degree), dtype=np.int32), tiles_of)
+    filled, has_edges = np.full(len(owner), width, np.int32), degree > 0
+    filled[np.cumsum(tiles_of)[has_edges] - 1] = (degree[has_edges] - 1) % width + 1
+    return owner, np.arange(width, dtype=np.int32) < filled[:, None]
+
+
+def _by_source(
+    masks: NDArray[np.bool_],  # [devices, slots]
+    source: NDArray[np.int32],  # [edges]
+    width: int | None,
+    block_slots: int | None,
+) -> NDArray[np.int32]:
+    shares, sources = [], source.max() + 1
+    for mask, own in zip(masks, np.split(source, masks.sum(1).cumsum()[:-1]), strict=True):
+        slot = np.flatnonzero(mask).astype(np.int32)
+        row = np.array([0, len(own)], np.int32)
+        shares.append(sparse.csr_array((slot, own, row), (1, sources)).tocsc())  # a counting sort
+    degrees = [np.diff(share.indptr) for share in shares]
+    width = width or _best_width(np.concatenate(degrees))
+    reals = [_cut(degree, width)[1] for degree in degrees]
+    blocks, tiles, _ = _shape(max(map(len, reals)), width, 1, block_slots)
+    by_source = np.full((len(masks), blocks * tiles, width), -1, np.int32)
+    for padded, real, share in zip(by_source, reals, shares, strict=True):
+        padded[: len(real)][real] = share.data
+    return by_source.reshape(-1, tiles, width)

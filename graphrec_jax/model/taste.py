@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import total
-from graphrec_jax.graph.blocks import add_at, take, weighted_sum
+from graphrec_jax.graph.blocks import add_at, take
+from graphrec_jax.graph.edges import weighted_sum
 from graphrec_jax.graph.graph import Opinions
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import FREQUENT, Roster
@@ -52,7 +53,6 @@ class Taste(nn.Module):
         node, residual = opinions.node[: opinions.frequent], residual[: opinions.frequent, None]
         where = take(neighbours.rank, node), take(neighbours.degree, node)
         messages = sent.look_up(presence, *where) + residual / 2 * sent.look_up(slope, *where)
-        edges = edges.replace(source=jnp.minimum(edges.source, len(messages) - 1))
 
         count = total(edges, take(neighbours.degree >= FREQUENT, edges.neighbour))
         summed = weighted_sum(edges, jnp.ones(()), messages.astype(self.dtype))

@@ -24,7 +24,7 @@ OPTIMISERS = {
 }
 _WARM_UP_STEPS = 5
 # Read by the CPU compiler alone, whose default order of operations holds a fifth more memory.
-_COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED", "xla_backend_optimization_level": 2}
 
 
 class Rates(NamedTuple):
