@@ -113,7 +113,9 @@ def sample_targets(key: jax.Array, graph: Graph, one_in: int = 4) -> tuple[Graph
     count, run = target_count(graph, one_in), min(one_in, graph.size)
     rest = graph.size - count * run
     lengths = run + jnp.where(jnp.arange(count) == count - 1, rest, 0)
-    drawn = lay_out(jax.random.randint(key, (count,), 0, lengths), mesh_of(graph), SPLIT)
+    # `randint` would draw twice as many bits, to mend a bias that is 1e-9 here.
+    drawn = (jax.random.bits(key, (count,), "uint32") % lengths.astype("uint32")).astype("int32")
+    drawn = lay_out(drawn, mesh_of(graph), SPLIT)
     in_runs, in_rest = drawn[:, None] == jnp.arange(run), drawn[-1] == run + jnp.arange(rest)
 
     def pick(column: jax.Array) -> jax.Array:

@@ -25,6 +25,7 @@ _TILE_COST = 2  # what a tile costs beyond its slots, in slots
 # A CPU wants a block's rows to stay in its cache; an accelerator wants few kernel launches.
 _CPU_BLOCK_SLOTS = 1 << 14
 _ACCELERATOR_BLOCK_SLOTS = 1 << 21
+_LANES = 128  # a TPU lays arrays out in tiles of 8 by 128
 _MAX_SLOTS = np.iinfo(np.int32).max
 
 
@@ -68,7 +69,9 @@ def block_shape(
         on_cpu = jax.default_backend() == "cpu"
         block_slots = _CPU_BLOCK_SLOTS if on_cpu else _ACCELERATOR_BLOCK_SLOTS
     blocks = next_multiple(-(-max(1, rows) * width // block_slots), devices)
-    return blocks, next_multiple(-(-max(1, rows) // blocks), 8)
+    size = -(-max(1, rows) // blocks)
+    size = next_multiple(size, _LANES if size >= 4 * _LANES else 8)
+    return next_multiple(-(-max(1, rows) // size), devices), size
 
 
 def build_segments(

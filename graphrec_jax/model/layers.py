@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.vocabulary import FREQUENT, Roster
+from graphrec_jax.model.product import product
 
 TABLE = "table"  # parameters of this name have their own learning rate and an L2 penalty
 
@@ -86,7 +87,7 @@ class Affine(NamedTuple):
 
     def rows(self, dtype: Any) -> jax.Array:
         """Multiplied in `dtype` and accumulated in float32, `[..., features]`."""
-        y = _product(self.x, self.kernel, dtype)
+        y = product(self.x, self.kernel, dtype)
         return y if self.bias is None else y + self.bias
 
 
@@ -117,14 +118,4 @@ class Linear(nn.Module):
             return Affine(x, kernel, bias)
         if x.bias is not None:
             bias = Affine(x.bias, kernel, bias).rows(jnp.float32)
-        return Affine(x.x, _product(x.kernel, kernel, jnp.float32), bias)
-
-
-def _product(x: jax.Array, kernel: jax.Array, dtype: Any) -> jax.Array:
-    # Accelerators round float32 products to fewer bits unless told not to.
-    return jnp.matmul(
-        x.astype(dtype),
-        kernel.astype(dtype),
-        precision="highest" if dtype == jnp.float32 else None,
-        preferred_element_type=jnp.float32,
-    )
+        return Affine(x.x, product(x.kernel, kernel, jnp.float32), bias)
