@@ -63,8 +63,7 @@ def start(stack: ExitStack, label: str, contender: str, task: Task, **options: A
     note(f"  starting {label}")
     worker = stack.enter_context(Worker())
     worker.start(contender, task, **options)
-    if contender != OURS:
-        worker.call("ask", "keep_freed_memory")
+    worker.call("keep_freed_memory")
     return worker
 
 

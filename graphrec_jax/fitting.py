@@ -81,6 +81,11 @@ def fit(
     claim = nullcontext() if out is None else RunFolder(out).claimed(reuse=resume or overwrite)
     with claim as run, memory_advice():
         resumes = run is not None and resume and run.can_resume()
+        if settings.members is None:
+            members = (
+                run.settings().members if run and resumes else settings.usual_members(len(train))
+            )
+            settings = replace(settings, members=members)
         vocabulary = require_same(run, settings, data) if run and resumes else None
         finished = run.report() if run and resumes else None
         graph = None

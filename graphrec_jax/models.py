@@ -9,6 +9,7 @@ from graphrec_jax.baselines.factorisation import Factorisation
 from graphrec_jax.baselines.gcmc import GCMC
 from graphrec_jax.baselines.offsets import Offsets
 from graphrec_jax.model.base import RatingModel
+from graphrec_jax.model.ensemble import Ensemble
 from graphrec_jax.model.graphrec import GraphRec
 from graphrec_jax.settings import Settings
 
@@ -30,7 +31,7 @@ def make_net(settings: Settings) -> RatingModel:
         )
     if settings.model == "gcmc-sn":
         return GCMC(settings.features, settings.social, settings.dropout, compute_type(settings))
-    return GraphRec(
+    net = GraphRec(
         features=settings.features,
         paper=settings.preset == "paper",
         taste_features=settings.taste_features,
@@ -43,3 +44,4 @@ def make_net(settings: Settings) -> RatingModel:
         dropout=settings.dropout,
         dtype=compute_type(settings),
     )
+    return Ensemble(net, settings.members) if settings.members and settings.members > 1 else net

@@ -15,6 +15,7 @@ from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
+from graphrec_jax.model.ensemble import members_of
 from graphrec_jax.models import make_net
 from graphrec_jax.report import Report
 from graphrec_jax.runs.folder import RunFolder
@@ -132,7 +133,7 @@ class Recommender:
         engine: Engine
         if isinstance(old, Centrality):
             engine = Centrality(train, self.settings.centrality_rule, old.mesh)
-        elif getattr(old.net, "social", False) and bool(len(data.truster)) != bool(
+        elif getattr(members_of(old.net)[0], "social", False) and bool(len(data.truster)) != bool(
             len(self.data.truster)
         ):
             cause = "was trained with no links" if len(data.truster) else "needs at least one link"
@@ -143,7 +144,7 @@ class Recommender:
         return Recommender(data, self.settings, engine, self.report, self.history)
 
     def user_encodings(self) -> pd.DataFrame:
-        """`h` in the paper: a row for each user, indexed by id."""
+        """`h` in the paper, of an ensemble's first member: a row for each user, indexed by id."""
         return self._encodings("users").rename_axis("user")
 
     def item_encodings(self) -> pd.DataFrame:
@@ -211,4 +212,5 @@ class Recommender:
         if "encoding" not in found:
             raise InputError(f"the model {self.settings.model} has no encodings")
         labels = getattr(self.data, side).labels
-        return pd.DataFrame(np.asarray(found["encoding"], np.float32)[: len(labels)], labels)
+        encoding = np.asarray(found["encoding"], np.float32)[: len(labels)]
+        return pd.DataFrame(encoding[:, 0] if encoding.ndim == 3 else encoding, labels)

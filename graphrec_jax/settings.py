@@ -14,6 +14,7 @@ _FACTORISED = {"mask_targets": False, "one_in": 2, "table_learning_rate": 0.03, 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "graphrec": {
         "default": {},
+        "best": {"max_steps": 500, "patience": 150, "average_decay": 0.985, "learning_rate": 0.005},
         "paper": {
             "features": 64,
             "optimiser": "rmsprop",
@@ -41,6 +42,9 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "gcmc-sn": {"default": {"learning_rate": 0.04, "table_penalty": 15.0, "patience": 50}},
 }
 
+# A preset's fewest and most members, and the training ratings that all of them may add up to.
+_MEMBERS = {"default": (1, 6, 180_000), "best": (3, 12, 900_000)}
+
 
 def _setting(default: Any, help: str, kind: type | None = None, **allowed: Any) -> Any:
     """A field with its help text and its `choices`, or its bounds `least` and `below`."""
@@ -52,10 +56,15 @@ class Settings:
     """The options of `graphrec train` and the keywords of `fit`. Make one with `make_settings`."""
 
     model: str = _setting("graphrec", "the model", choices=tuple(PRESETS))
-    preset: str = _setting("default", "a named set of settings", choices=("default", "paper"))
+    preset: str = _setting(
+        "default", "a named set of settings", choices=("default", "best", "paper")
+    )
     seed: int = _setting(0, "seeds the split, the weights and the targets", least=0, below=2**31)
     steps: int | None = _setting(
         None, "run exactly this many steps, with no early stop", int, least=1, below=2**31
+    )
+    members: int | None = _setting(
+        None, "GraphRecs to train and average (default: more on small data)", int, least=1, below=65
     )
 
     features: int = _setting(16, "width of embeddings, messages and layers", least=1)
@@ -94,6 +103,15 @@ class Settings:
                 object.__setattr__(self, setting.name, checked)
         if self.preset not in PRESETS[self.model]:
             raise InputError(f"the model {self.model} has no preset {self.preset}")
+        if self.members not in (None, 1) and self.model != "graphrec":
+            raise InputError(f"the model {self.model} has one member; only graphrec has more")
+
+    def usual_members(self, ratings: int) -> int:
+        """The size of the ensemble for so many training ratings, where none was chosen."""
+        if self.model != "graphrec" or self.steps is not None or self.preset not in _MEMBERS:
+            return 1
+        least, most, work = _MEMBERS[self.preset]
+        return min(most, max(least, work // max(1, ratings)))
 
 
 def make_settings(**chosen: Any) -> Settings:

@@ -9,6 +9,7 @@ from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.split import split
 from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.models import make_net
 from graphrec_jax.settings import Settings, make_settings
 from graphrec_jax.training.loop import Trainer
@@ -66,7 +67,7 @@ def tune(
     train, valid, _ = split(data, train_ratio, start.seed)
     if len(valid) == 0:
         raise InputError("tuning needs validation ratings; lower --train-ratio or pass --valid")
-    graph = build_graph(train)
+    graph = build_graph(train, mesh=device_mesh())
 
     def attempt(values: Values) -> Trial:
         settings = make_settings(**fixed, **values)

@@ -8,6 +8,7 @@ from torch import Tensor
 from graphrec_jax.data.dataset import Dataset
 
 from .groups import Scatter
+from .merged import Merged
 
 FREQUENT = 3  # training ratings that earn a node its taste vectors
 
@@ -82,7 +83,13 @@ class Viewer:
             self.trusted = Relation(owner, groups(edges.trustee, edges.users), edges.trustee)
         self.users = _nodes(edges.user_degree, edges.user_rank)
         self.items = _nodes(edges.item_degree, edges.item_rank)
-        self.item_pairs = self._pairs(edges.item, edges.items) if per_pair else None
+        self.merged, self.item_row = None, torch.arange(edges.items, device=edges.item.device)
+        merged = Merged(edges.user, edges.item, edges.rating, edges.by_item, edges.item_degree)
+        if per_pair and merged.rows <= 0.8 * edges.items:
+            self.merged, self.item_row = merged, merged.row
+            self.items = Nodes(merged.degree.float(), merged.row[self.items.frequent])
+        self.item, self.item_rows = self.item_row[edges.item], len(self.items.degree)
+        self.item_pairs = self._pairs(self.item, self.item_rows) if per_pair else None
         self.user_pairs = self._pairs(edges.user, edges.users) if per_pair else None
 
     def without(self, hidden: Tensor) -> View:
@@ -90,17 +97,27 @@ class Viewer:
         edges, size = self.edges, len(self.edges) - len(hidden)
         visible = torch.ones_like(edges.key, dtype=torch.bool).index_fill_(0, hidden, False)
         by_user = visible.nonzero_static(size=size)[:, 0]
-        by_item = edges.by_item[visible[edges.by_item].nonzero_static(size=size)[:, 0]]
-        users, items = (edges.user, edges.users), (edges.item, edges.items)
+        if self.merged:
+            by_item, item = self.merged.visible_raters(visible, len(hidden) / len(edges))
+        else:
+            by_item = edges.by_item[visible[edges.by_item].nonzero_static(size=size)[:, 0]]
+            item = self.item.index_select(0, by_item)
+        user, items = edges.user.index_select(0, by_user), self.item_rows
         return View(
-            self._relation(by_user, *users, *items, self.item_pairs),
-            self._relation(by_item, *items, *users, self.user_pairs),
+            self._relation(by_user, user, edges.users, self.item, items, self.item_pairs),
+            self._relation(by_item, item, items, edges.user, edges.users, self.user_pairs),
             self.trusted,
             self.users,
             self.items,
             edges.levels,
             size / len(edges),
         )
+
+    def target_items(self, hidden: Tensor) -> Tensor:
+        """The rows of these ratings' items, in the graph without them."""
+        if self.merged is None:
+            return self.item[hidden]
+        return self.item[hidden].masked_fill_(self.merged.is_single[hidden], self.merged.unknown)
 
     def _pairs(self, node: Tensor, nodes: int) -> tuple[Tensor, Scatter, Scatter]:
         """Each rating's (node, level) pair, and each distinct pair's node and level."""
@@ -118,7 +135,7 @@ class Viewer:
         else:
             of_edge, node, level = pairs
             source = groups(of_edge.index_select(0, kept), len(node.index))
-        owned = groups(owner.index_select(0, kept), owners, ordered=True)
+        owned = groups(owner, owners, ordered=True)
         return Relation(owned, source, neighbour, edges.rating.index_select(0, kept), node, level)
 
 

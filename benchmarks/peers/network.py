@@ -1,12 +1,27 @@
 """The default GraphRec on a whole graph. The two peers differ only where `per_pair` is read."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from .edges import FREQUENT, Nodes, Relation, View
 from .evidence import evidence
 from .groups import Scatter
-from .layers import Weights, combine, head, linear, message, score
+from .layers import Weights, affine, combine, head, linear, message, score
+
+
+class Described(NamedTuple):
+    """`p` or `q`: a linear map of seven numbers for each node."""
+
+    name: str
+    summary: Tensor  # [nodes, 7]
+    rows: Tensor  # [nodes, d]
+
+    def folded(self, w: Weights, layer: str) -> tuple[Tensor, Tensor]:
+        """The kernel and bias that take the summary straight to `layer`'s output."""
+        kernel = w[f"{self.name}/kernel"] @ w[f"{layer}/kernel"]
+        return kernel, linear(w, layer, w[f"{self.name}/bias"])
 
 
 def terms(
@@ -14,9 +29,10 @@ def terms(
 ) -> tuple[Tensor, Tensor]:
     """The base rating and the interaction of each (user, item), both `[n]`."""
     known = evidence(w, view)
-    p, q = linear(w, "p", known.user_summary), linear(w, "q", known.item_summary)
-    h_item = _rating_aggregation(w, "alpha", "x", view.rated, q, p, per_pair) + p
-    z = _rating_aggregation(w, "mu", "f", view.raters, p, q, per_pair) + q
+    p = Described("p", known.user_summary, linear(w, "p", known.user_summary))
+    q = Described("q", known.item_summary, linear(w, "q", known.item_summary))
+    h_item = _rating_aggregation(w, "alpha", "x", view.rated, q, p, per_pair) + p.rows
+    z = _rating_aggregation(w, "mu", "f", view.raters, p, q, per_pair) + q.rows
 
     level = (view.levels - known.mean) / known.deviation
     user_taste = _taste(
@@ -59,28 +75,40 @@ def _item_half(w: Weights, z: Tensor, item: Scatter) -> Tensor:
 
 
 def _rating_aggregation(
-    w: Weights, name: str, mlp: str, edges: Relation, nodes: Tensor, query: Tensor, per_pair: bool
+    w: Weights,
+    name: str,
+    mlp: str,
+    edges: Relation,
+    nodes: Described,
+    query: Described,
+    per_pair: bool,
 ) -> Tensor:
     if per_pair:
-        hidden = edges.node.gather(linear(w, f"{mlp}/node", nodes))
-        hidden = hidden + edges.level.gather(linear(w, f"{mlp}/opinion", w["e"]))
+        kernel, bias = nodes.folded(w, f"{mlp}/node")
+        kernel = torch.cat([kernel, linear(w, f"{mlp}/opinion", w["e"]) + bias])
+        level = edges.level.index[:, None] == torch.arange(len(w["e"]), device=kernel.device)
+        hidden = torch.cat([nodes.summary[edges.node.index], level], -1) @ kernel
         sent = linear(w, f"{mlp}/output", hidden.relu_()).relu_()
     else:
-        sent = message(w, mlp, edges.node.gather(nodes), edges.level.gather(w["e"].to(nodes.dtype)))
+        sent = message(
+            w, mlp, edges.node.gather(nodes.rows), edges.level.gather(w["e"].to(nodes.rows.dtype))
+        )
     return _attend(w, name, edges, sent, query, per_pair)
 
 
 def _attend(
-    w: Weights, name: str, edges: Relation, sent: Tensor, query: Tensor, per_pair: bool
+    w: Weights, name: str, edges: Relation, sent: Tensor, query: Described, per_pair: bool
 ) -> Tensor:
     """`sent` has a row for each source if `per_pair`, and else for each edge."""
     owner = edges.owner
     if per_pair:
         hidden = edges.source.gather(linear(w, f"{name}/attention/key", sent))
-        hidden = hidden + owner.gather(linear(w, f"{name}/attention/query", query))
+        hidden = hidden + owner.gather(
+            affine(query.summary, *query.folded(w, f"{name}/attention/query"))
+        )
         scores = (hidden.relu_() @ w[f"{name}/attention/w2"]).float()
     else:
-        scores = score(w, name, sent, owner.gather(query))
+        scores = score(w, name, sent, owner.gather(query.rows))
 
     null = w[f"{name}/null_score"]
     peak = null.detach().repeat(owner.count).scatter_reduce(0, owner.index, scores.detach(), "amax")

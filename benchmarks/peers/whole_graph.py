@@ -16,6 +16,13 @@ from .network import terms
 
 _WARM_UP_STEPS = 5
 _MAX_GAIN = 1.5
+_PENALTY_SCALES = {
+    "user_taste/own": 0.5,
+    "item_taste/own": 2.0,
+    "user_taste/sent": 1.0,
+    "item_taste/sent": 1.0,
+}
+_PRESENCE_SCALE = 2.0  # for the first half of user_taste/sent
 
 
 class WholeGraph(Peer):
@@ -43,7 +50,10 @@ class WholeGraph(Peer):
             torch.tensor(column, device=self.device)
             for column in (valid.user_index, valid.item_index, valid.rating)
         )
-        self.valid = Scatter(user.long(), self.edges.users), Scatter(item.long(), self.edges.items)
+        self.valid = (
+            Scatter(user.long(), self.edges.users),
+            Scatter(self.viewer.item_row[item.long()], self.viewer.item_rows),
+        )
         self.loss = self._loss
         if compiled:
             mode = "reduce-overhead" if self.device.type == "cuda" else None  # CUDA graphs
@@ -54,15 +64,19 @@ class WholeGraph(Peer):
         settings, self.evaluate_every, self.steps = self.task.settings, evaluate_every, 0
         self.weights = self.fresh_weights()
         self.average = {name: w.detach().clone() for name, w in self.weights.items()}
-        tables = [w for name, w in self.weights.items() if name.endswith("/table")]
         layers = [w for name, w in self.weights.items() if not name.endswith("/table")]
         degree = torch.cat([self.edges.user_degree, self.edges.item_degree])
         sparsity = 1 + 3 * int(degree[degree < FREQUENT].sum()) / len(self.edges)
         decay = 2 * settings.table_penalty * sparsity / len(self.edges)
-        groups = [
-            {"params": layers, "full_rate": settings.learning_rate},
-            {"params": tables, "full_rate": settings.table_learning_rate, "weight_decay": decay},
+        groups = [{"params": layers, "full_rate": settings.learning_rate}] + [
+            {
+                "params": [self.weights[f"{name}/table"]],
+                "full_rate": settings.table_learning_rate,
+                "weight_decay": decay * scale,
+            }
+            for name, scale in _PENALTY_SCALES.items()
         ]
+        self.presence_decay = decay * (_PRESENCE_SCALE - _PENALTY_SCALES["user_taste/sent"])
         self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         self.wait()
 
@@ -74,10 +88,12 @@ class WholeGraph(Peer):
         edges = self.edges
         drawn = self.replayed[self.steps] if self.steps < len(self.replayed) else self._draw()
         user = self.groups(edges.user[drawn], edges.users)
-        item = self.groups(edges.item[drawn], edges.items)
+        item = self.groups(self.viewer.target_items(drawn), self.viewer.item_rows)
         self.optimiser.zero_grad()
         loss = self.loss(self.weights, self.viewer.without(drawn), user, item, edges.rating[drawn])
         (loss / self.variance).backward()
+        sent = self.weights["user_taste/sent/table"]
+        sent.grad.chunk(2, -1)[0].add_(sent.detach().chunk(2, -1)[0], alpha=self.presence_decay)
 
         for group in self.optimiser.param_groups:
             group["lr"] = group["full_rate"] * min(1, (self.steps + 1) / _WARM_UP_STEPS)

@@ -16,11 +16,11 @@ from graphrec_jax.bench.timing import seconds_of
 from graphrec_jax.errors import TrainingError
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import sample_targets, target_count
+from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.metrics import score
 from graphrec_jax.models import compute_type, make_net
 from graphrec_jax.training.loop import Trainer
 from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.step import train_until
 
 _PROFILED_STEPS = 3
 
@@ -30,7 +30,7 @@ class Ours:
 
     def __init__(self, task: Task) -> None:
         self.task, self.net = task, make_net(task.settings)
-        self.graph = jax.block_until_ready(build_graph(task.train))
+        self.graph = jax.block_until_ready(build_graph(task.train, mesh=device_mesh(task.devices)))
         self.targets_per_step = target_count(self.graph, task.settings.one_in)
 
     def restart(self, evaluate_every: int) -> None:
@@ -41,8 +41,7 @@ class Ours:
 
     def advance(self, steps: int) -> None:
         trainer, stop = self.trainer, self.trainer.step + steps
-        state = train_until(trainer.method, trainer.state, self.graph, trainer.rates, stop)
-        trainer.state = jax.block_until_ready(state)
+        trainer.advance(stop)
         if trainer.step != stop:
             raise TrainingError(f"training diverged at step {trainer.step}, so it cannot be timed")
 
@@ -82,7 +81,7 @@ class Ours:
             settings.features * np.dtype(compute_type(settings)).itemsize,
             sum(leaf.size for leaf in jax.tree.leaves(self.trainer.state.params)),
         )
-        speed = machine.bandwidth()
+        speed = machine.bandwidth() * self.task.devices
         return {"bytes": size, "bytes_per_second": speed, "seconds": size / speed}
 
     def profile(self, folder: str) -> None:

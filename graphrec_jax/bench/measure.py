@@ -30,6 +30,7 @@ def measure(
             "size": size_of(task),
             "settings": asdict(task.settings),
             "machine": worker.call("ask", "machine"),
+            "devices": task.devices,
             **row,
             "target_rmse": task.target_rmse,
             "to_target": to_target(row, worker.call("race")),

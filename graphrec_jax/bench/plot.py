@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from graphrec_jax.bench.results import Group
+from graphrec_jax.bench.results import Group, hardware
 from graphrec_jax.errors import InputError
 
 
@@ -14,7 +14,7 @@ def plot(groups: list[Group], path: str) -> None:
     for panel, (title, rows) in zip(panels, groups, strict=True):
         speeds = [row["ratings_per_second"] for row in rows]
         panel.bar_label(panel.barh(range(len(rows)), speeds), fmt="{:,.0f}", padding=3)
-        names = [row["machine"]["name"] for row in rows]
+        names = [hardware(row) for row in rows]
         panel.set_yticks(range(len(rows)), names, parse_math=False)
         panel.set_title(title, loc="left", fontsize=10, parse_math=False)
         panel.invert_yaxis()

@@ -54,8 +54,13 @@ def group_rows(rows: Iterable[Row]) -> list[Group]:
 def table(group: Group) -> list[list[str]]:
     """A header, then a line for each figure. Each machine is a column."""
     columns = [_figures(row) for row in group.rows]
-    header = ["", *(str(row["machine"]["name"]) for row in group.rows)]
+    header = ["", *(hardware(row) for row in group.rows)]
     return [header, *([name, *(column[name] for column in columns)] for name in columns[0])]
+
+
+def hardware(row: Row) -> str:
+    name = str(row["machine"]["name"])
+    return name if row["devices"] == 1 else f"{row['devices']} × {name}"
 
 
 def _title(row: Row, varying: list[str]) -> str:

@@ -24,6 +24,7 @@ class Task:
     test: Dataset
     settings: Settings
     target_rmse: float  # the ridge biases' on `valid`
+    devices: int = 1
 
 
 def make_task(data: Dataset, settings: Settings) -> Task:

@@ -1,4 +1,4 @@
-"""Time training and inference on one device, or merge results from several machines."""
+"""Time training and inference, or merge results from several machines."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from graphrec_jax.data.dataset import Dataset
 
 _DEFAULT_DATA = ("demo", "generated:500k")
-_DEVICES = 1  # a row's graph is built with no mesh, so rows compare one device with another
 _PLOT_TYPES = (".png", ".svg", ".pdf")
 
 
@@ -39,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("f32", "bf16"),
         default=["f32"],
         help="the same on every device unless you choose (f32)",
+    )
+    parser.add_argument(
+        "--devices", type=positive, default=1, metavar="N", help="of this host, to train on (1)"
     )
     add_timing_arguments(parser)
     group = parser.add_argument_group("results")
@@ -138,11 +140,11 @@ def _measure(args: argparse.Namespace, names: Sequence[str]) -> Iterator[dict[st
     # Read everything first, so that a mistyped name does not end a long run.
     tasks = [(name, make_task(load_named(args, name), sweep[0])) for name in names]
     for (name, task), settings in product(tasks, sweep):
-        note(f"Timing {name} at d = {settings.features} in {settings.precision}, on one device")
+        note(f"Timing {name} at d = {settings.features} in {settings.precision}")
         label = f"{Path(name).name.replace(':', '-')}-{settings.features}-{settings.precision}"
         trace = args.profile and os.path.join(args.profile, label)
-        task = replace(task, settings=settings)
-        yield measure(name, task, args.rounds, args.round_seconds, trace) | {"devices": _DEVICES}
+        task = replace(task, settings=settings, devices=args.devices)
+        yield measure(name, task, args.rounds, args.round_seconds, trace)
 
 
 def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

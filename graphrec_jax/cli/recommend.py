@@ -46,8 +46,9 @@ def run(args: argparse.Namespace) -> None:
     for name, listed in lists.items():
         if absent := int((model.data.items.lookup(listed) < 0).sum()):
             note(f"--{name}: {absent:,} of {len(listed):,} ids are not items of the model.")
-    for user in args.user or ():
-        if not model.predict_frame(user, None)["known_user"].item():
+    users = args.user or []
+    for user, known in zip(users, model.predict_frame(users, None)["known_user"], strict=True):
+        if not known:
             note(f"The user {user!r} is unknown, and gets the list for a new user.")
     if frame.empty:
         note("No item is left to recommend; lower --min-ratings or loosen the lists.")

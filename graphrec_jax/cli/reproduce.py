@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="names or paths, in place of the papers' sets (of MovieLens, those in GRAPHREC_DATA)",
     )
     add("--models", nargs="+", default=(), choices=tuple(PRESETS), help="only these models")
-    add("--presets", nargs="+", default=(), choices=("default", "paper"), help="only these presets")
+    add("--presets", nargs="+", default=(), choices=("default", "best", "paper"), help="only these")
     add("--seeds", type=int, metavar="N", help="use the seeds 0 to N - 1 (default: 3)")
     add(
         "--quick",

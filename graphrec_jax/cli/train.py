@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> None:
         model = fit(data, out=folder, **{name: getattr(args, name) for name in names}, **chosen)
     assert model.report is not None
     result: dict[str, Any] = model.report.as_json() | {"links": len(data.truster), "run": folder}
+    result["members"] = model.settings.members or 1
     result["references"] = _references(model.data)
     if not 0 < result["steps"] == result["resumed_from"]:  # a finished run keeps its own times
         result["seconds"]["load"] += before_fit
@@ -100,8 +101,9 @@ def _print_result(name: str, result: dict[str, Any]) -> None:
             ([label, *(f"{row[p][m]:.4f}" for p, m in columns)] for label, row in rows.items()),
         )
     seconds, device = result["seconds"], result["device"]
+    each = f" of {result['members']} models" if result["members"] > 1 else ""
     print(
-        f"\n{result['steps']:,} steps at {result['ratings_per_second']:,.0f} ratings/s "
+        f"\n{result['steps']:,} steps{each} at {result['ratings_per_second']:,.0f} ratings/s "
         f"on {device['count']} × {device['kind']}\n"
         f"{seconds['total']:.1f} s: {seconds['load']:.1f} loading, "
         f"{seconds['compile']:.1f} compiling, {seconds['train']:.1f} training"

@@ -51,14 +51,16 @@ def weighted_sum(segments: Segments, weights: jax.Array, values: jax.Array) -> j
 
 
 def _rows(sent: jax.Array, owned: jax.Array, source: jax.Array, owner: jax.Array) -> Any:
-    """Both ends' rows, `[tiles, width, ...]`, for indices that broadcast to `[tiles, width]`."""
+    """Both ends' rows, for indices that broadcast."""
     source, owner = jnp.broadcast_arrays(source, owner)
     return take_rows(sent, jnp.minimum(source, len(sent) - 1)), take_rows(owned, owner)
 
 
-def _each_edge(function: Callable[..., jax.Array], ends: _Ends, *tables: jax.Array) -> jax.Array:
+def _each_edge(
+    function: Callable[..., jax.Array], ends: _Ends, sent: jax.Array, owned: jax.Array
+) -> jax.Array:
     return jax.lax.map(
-        lambda block: function(*_rows(*tables, block[0], block[1][:, None])),
+        lambda block: function(*_rows(sent, owned, block[0], block[1][:, None])),
         (ends.source, ends.owner),
     )
 
@@ -113,7 +115,9 @@ def _score_backward(score: Callable[..., jax.Array], saved: Any, cotangent: jax.
             by_query = _add_tiles(
                 totals[0], owner, lambda source, x: pulled(source, owner, x)[1], source, cotangent
             )
-            by_parameter = list(pulled(source.ravel(), owner.repeat(source.shape[1]), cotangent.ravel())[2:])
+            # This pass is dropped as dead code unless the scorer has parameters of its own.
+            flat = source.ravel(), owner.repeat(source.shape[1]), cotangent.ravel()
+            by_parameter = list(pulled(*flat)[2:])
             return (by_query, jax.tree.map(jnp.add, totals[1], by_parameter)), None
 
         blocks = ends.source, ends.owner, cotangent
@@ -154,7 +158,7 @@ def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
         def term(_: jax.Array, owner: jax.Array, weight: jax.Array) -> jax.Array:
             return weight[..., None] * take_rows(cotangent, owner)
 
-        return None, _for_each_source(term, *blocks, zeros_of(values))
+        return None, _for_each_source(term, blocks[0], blocks[1], zeros_of(values))
 
     return (
         None,

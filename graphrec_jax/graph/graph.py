@@ -89,7 +89,9 @@ def condense(graph: Graph) -> tuple[Graph, jax.Array | None]:
     if (small := graph.condensed) is None:
         return graph, None
     return graph.replace(
-        rated=graph.rated.replace(neighbour=small.neighbour, source=small.source, by_source=small.by_source),
+        rated=graph.rated.replace(
+            neighbour=small.neighbour, source=small.source, by_source=small.by_source
+        ),
         raters=small.raters,
         described=None,
         item_opinions=small.opinions,

@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.graph.blocks import map_rows, take
@@ -42,6 +43,11 @@ class RatingModel(nn.Module):
     def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
         """The least graph to encode, and each item's row in its encodings if that has changed."""
         return graph, None
+
+    @nn.nowrap
+    def penalty_scale(self, module: tuple[str, ...]) -> ArrayLike:
+        """What `table_penalty` is multiplied by for the table of the module at this path."""
+        return 1.0
 
     def mean_loss(self, graph: Graph, targets: Ratings, loss: Loss) -> jax.Array:
         """What a training step lowers."""

@@ -5,6 +5,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from graphrec_jax.graph.aggregate import aggregate
 from graphrec_jax.graph.blocks import row_sums, take
@@ -28,7 +29,7 @@ class OpinionMessage(nn.Module):
     ) -> jax.Array:
         """Takes nodes `[rows, d]` and opinion embeddings `[levels, d]`. Returns `[pairs, d]`."""
         node = Linear(self.features, self.dtype, name="node").deferred(nodes)
-        opinion = node.bias[None]
+        opinion = jnp.atleast_2d(jnp.asarray(node.bias))
         if e is not None:
             opinion += Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
         level = jax.nn.one_hot(pairs.level % len(opinion), len(opinion))
@@ -102,6 +103,17 @@ class GraphRec(RatingModel):
         if own_code or by_id or watched or (train and self.dropout):
             return graph, None
         return condense(graph)
+
+    @nn.nowrap
+    def penalty_scale(self, module: tuple[str, ...]) -> ArrayLike:
+        # Chosen on validation data. A user's own taste says more than an item's, which its raters
+        # already give, and which items a user chose says less than how they rated them.
+        scales: dict[tuple[str, ...], ArrayLike] = {
+            ("user_taste", "own"): 0.5,
+            ("item_taste", "own"): 2.0,
+            ("user_taste", "sent"): jnp.array([2.0, 1.0]).repeat(self.taste_features),
+        }
+        return scales.get(module, 1.0)
 
     @nn.compact
     def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:

@@ -48,7 +48,10 @@ class Network:
 
     @cached_property
     def attention(self) -> dict[str, NDArray[np.float32]]:
-        """The weights `alpha`, `beta` and `mu` that the model has, laid out as their relations."""
+        """The weights `alpha`, `beta` and `mu` that the model has, laid out as their relations.
+
+        An ensemble gives its members' mean.
+        """
         return dict(fetch(_attention(self.net, self.variables["params"], self.graph)))
 
 
@@ -56,6 +59,7 @@ class Network:
 def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
     _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
     found = sown.get("intermediates", {})
+    found = jax.tree.map(lambda x: x.mean(0), found["member"]) if "member" in found else found
     return {name: found[name]["weights"][0] for name in ("alpha", "beta", "mu") if name in found}
 
 

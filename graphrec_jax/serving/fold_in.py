@@ -15,6 +15,7 @@ from graphrec_jax.graph.graph import Graph, hide
 from graphrec_jax.graph.mesh import WHOLE, lay_out, mesh_of
 from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import gain_of
+from graphrec_jax.model.ensemble import members_of
 from graphrec_jax.training.predict import Predictor
 
 _FOLDS = 4
@@ -48,11 +49,13 @@ def fold_in(predictor: Predictor, graph: Graph) -> None:
         residual[fold] = rating[fold] - without.predict(user[fold], item[fold])
 
     # Each user's regression is one block of a single sparse system.
-    tastes = float(gain_of(predictor.variables)) * np.asarray(predictor.items["taste"])[item[edges]]
+    members = members_of(predictor.net)[1]  # they are averaged, and each takes a share
+    tastes = np.asarray(predictor.items["taste"])[item[edges]].reshape(len(edges), -1)
+    tastes = tastes * float(gain_of(predictor.variables)) / members
     block = (np.cumsum(is_new) - 1)[user[edges]]
     design = sparse.bsr_array((tastes[:, None], block, np.arange(len(edges) + 1))).tocsr()
-    unit = float(np.asarray(predictor.users["unit"])[0])
-    solved = lsqr(design, residual[edges] / unit, damp=_PENALTY**0.5)[0]
+    unit = float(np.asarray(predictor.users["unit"]).flat[0])
+    solved = lsqr(design, residual[edges] / unit, damp=(_PENALTY / members) ** 0.5)[0]
     correction = np.zeros(predictor.users["taste"].shape, np.float32)
-    correction[is_new] = solved.reshape(is_new.sum(), -1)
+    correction[is_new] = solved.reshape(-1, *correction.shape[1:])
     predictor.users = predictor.users | {"taste": predictor.users["taste"] + correction}

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,13 +17,15 @@ from graphrec_jax.errors import TrainingError
 from graphrec_jax.graph.graph import Graph, target_count
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.model.base import RatingModel, Variables, with_gain
+from graphrec_jax.model.ensemble import joined, members_of
 from graphrec_jax.settings import Settings
 from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.step import Method, Rates, TrainState, init_state, train_until
+from graphrec_jax.training.step import Method, Rates, init_state, train_until
 
 _REAL_GAIN = 2e-4  # the share by which validation RMSE must fall to renew the patience
 _MAX_GAIN = 1.5
-_STRETCH_EDGES = 25_000_000  # ratings times steps between pauses, so that a caller can stop soon
+_SEED_STRIDE = 1_000_003  # between members, so that runs with nearby seeds share none
+_STRETCH_EDGES = 50_000_000  # ratings times steps between pauses, so that a caller can stop soon
 
 
 class Best(struct.PyTreeNode):
@@ -47,7 +51,8 @@ class Trainer:
     def __init__(self, net: RatingModel, graph: Graph, valid: Dataset, settings: Settings) -> None:
         started = time.perf_counter()
         self.graph, self.valid, self.settings = graph, valid, settings
-        self.method = Method(net, settings.optimiser, settings.one_in, settings.mask_targets)
+        self.net, (member, self.members) = net, members_of(net)
+        self.method = Method(member, settings.optimiser, settings.one_in, settings.mask_targets)
         self.rates = Rates(*(getattr(settings, name) for name in Rates._fields))
         self.last_step = settings.steps or settings.max_steps
         # With a fixed number of steps, validation data is reported and decides nothing.
@@ -58,16 +63,31 @@ class Trainer:
         )
         self.train_seconds = time.perf_counter() - started
 
-        # Zero steps and one validation compile every program, so that the clocks stay apart.
-        state = init_state(self.method, graph, settings.seed, given)
-        self.state: TrainState = self._step_until(state, 0)
-        self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
+        seeds = ((settings.seed + _SEED_STRIDE * k) % 2**31 for k in range(self.members))
+        self.states = [init_state(self.method, graph, seed, given) for seed in seeds]
+        # Zero steps and one validation compile every program, so that the clocks stay apart. The
+        # other thread runs nothing, since all hosts must start their programs in one order.
+        with ThreadPoolExecutor(1) as pool:
+            step = train_until.lower(self.method, self.states[0], graph, self.rates, 0)
+            compiling = pool.submit(step.compile)
+            self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
+        compiling.result()
+        self.advance(0)
         self.compile_seconds = time.perf_counter() - started - self.train_seconds
         self._steps_taken = 0
 
     @property
     def step(self) -> int:
-        return int(self.state.step)
+        return min(int(state.step) for state in self.states)
+
+    @property
+    def state(self) -> Any:
+        """What a checkpoint holds: the `TrainState`, or a list of the members'."""
+        return self.states if self.members > 1 else self.states[0]
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self.states = state if self.members > 1 else [state]
 
     @property
     def finished(self) -> bool:
@@ -79,7 +99,7 @@ class Trainer:
     @property
     def ratings_per_second(self) -> float:
         """Ratings that entered the loss in this process, over its training and validation time."""
-        ratings = self._steps_taken * target_count(self.graph, self.settings.one_in)
+        ratings = self._steps_taken * self.members * target_count(self.graph, self.settings.one_in)
         return ratings / self.train_seconds if ratings else 0.0
 
     def run(self, pause_every: int | None = None) -> Iterator[Evaluation | None]:
@@ -88,13 +108,12 @@ class Trainer:
         There is a pause at each multiple of `pause_every`. Where the pauses fall changes no result.
         """
         every = self.settings.evaluate_every
-        stretch = max(1, _STRETCH_EDGES // self.graph.size)
+        stretch = max(1, _STRETCH_EDGES // (self.graph.size * self.members))
         while not self.finished:
             started, first = time.perf_counter(), self.step
             due = [(first // period + 1) * period for period in (every, pause_every) if period]
             stop = min(*due, first + stretch, self.last_step)
-            self.state = self._step_until(self.state, stop)
-            loss = float(self.state.loss)
+            loss = self.advance(stop)
             self._require_finite(loss, "the loss")
             evaluates = stop % every == 0 or stop == self.last_step
             validation = self._keep_best() if evaluates else None
@@ -102,13 +121,17 @@ class Trainer:
             self.train_seconds += time.perf_counter() - started
             yield Evaluation(stop, loss, validation, self.ratings_per_second) if evaluates else None
 
-    def _step_until(self, state: TrainState, stop: int) -> Any:
-        return train_until(self.method, state, self.graph, self.rates, stop)
+    def advance(self, stop: int) -> float:
+        """Take each member to step number `stop`. Returns the mean of their last losses."""
+        self.states = [
+            train_until(self.method, state, self.graph, self.rates, stop) for state in self.states
+        ]
+        return float(np.mean([float(state.loss) for state in self.states]))
 
     def _validate(self) -> tuple[Variables, Score | None]:
         """A copy of the current weights, which outlives the donated state, and their score."""
-        params, gain = _copy(self.state.average), 1.0
-        predictor = Predictor(self.method.net, {"params": params}, self.graph)
+        params, gain = _copy(self.net, [state.average for state in self.states]), 1.0
+        predictor = Predictor(self.net, {"params": params}, self.graph)
         terms = predictor.terms(self.valid.user_index, self.valid.item_index)
         self._require_finite(terms, "a prediction")
         if self.selects:
@@ -136,9 +159,9 @@ class Trainer:
             )
 
 
-@jax.jit
-def _copy(tree: Any) -> Any:
-    return jax.tree.map(jnp.copy, tree)
+@partial(jax.jit, static_argnums=0)
+def _copy(net: RatingModel, params: list[Any]) -> Any:
+    return jax.tree.map(jnp.copy, joined(net, params))
 
 
 def _best_gain(terms: NDArray[np.float32], rating: NDArray[np.float32]) -> float:

@@ -40,7 +40,7 @@ def least_bytes(train: Dataset, settings: Settings, devices: int, item_bytes: in
         "gcmc-sn": frequent * d,
     }.get(settings.model, 0)
     # The weights, their average, the best so far, and the optimiser's moments.
-    copies = 3 + (2 if settings.optimiser == "adam" else 1)
+    copies = (3 + (2 if settings.optimiser == "adam" else 1)) * (settings.members or 1)
     divided = _RATING_BYTES * len(train) + _LINK_BYTES * len(train.truster) + 4 * copies * weights
 
     # A backward walk holds one side's messages and their gradient whole on each device.

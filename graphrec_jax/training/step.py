@@ -23,8 +23,12 @@ OPTIMISERS = {
     "rmsprop": optax.scale_by_rms(decay=0.9, eps_in_sqrt=False),
 }
 _WARM_UP_STEPS = 5
-# Read by the CPU compiler alone, whose default order of operations holds a fifth more memory.
-_COMPILER_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED", "xla_backend_optimization_level": 2}
+_COMPILER_OPTIONS = {
+    # The default order of operations on a CPU holds a fifth more memory.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    # At level 3, LLVM unrolls a loop over 32 features before it could vectorise it.
+    "xla_backend_optimization_level": 2,
+}
 
 
 class Rates(NamedTuple):
@@ -102,11 +106,14 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
 
     gradient, loss = jax.grad(objective, has_aux=True)(state.params)
     decay = 2 * rates.table_penalty * _sparsity(graph) / graph.size
-    gradient = jax.tree.map_with_path(
-        lambda path, g, w: g / variance + decay * w if _is_table(path) else g / variance,
-        gradient,
-        state.params,
-    )
+
+    def penalised(path: Any, gradient: jax.Array, weight: jax.Array) -> jax.Array:
+        if not _is_table(path):
+            return gradient / variance
+        scale = method.net.penalty_scale(tuple(step.key for step in path[:-1]))
+        return gradient / variance + decay * scale * weight
+
+    gradient = jax.tree.map_with_path(penalised, gradient, state.params)
     direction, optimiser = OPTIMISERS[method.optimiser].update(gradient, state.optimiser)
     pace = jnp.minimum(1, (state.step + 1) / _WARM_UP_STEPS)
 

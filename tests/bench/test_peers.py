@@ -25,7 +25,7 @@ PEERS = [(per_pair, kernel) for per_pair in (False, True) for kernel in ("scatte
 
 
 def started(links, **chosen):
-    data = generate(users=60, items=150, ratings=901, links=links, seed=1)
+    data = generate(users=60, items=1500, ratings=901, links=links, seed=1)
     ours = Ours(make_task(data, make_settings(features=8, precision="f32", **chosen)))
     ours.restart(1)
     return ours
@@ -45,7 +45,9 @@ def shaken(ours):
 
 @pytest.fixture(scope="module")
 def ours():
-    return started(links=200)
+    ours = started(links=200)
+    assert ours.graph.condensed is not None
+    return ours
 
 
 @pytest.mark.parametrize(("per_pair", "kernel"), PEERS)

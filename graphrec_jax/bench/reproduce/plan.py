@@ -96,7 +96,11 @@ def _usual_data(part: str) -> list[str]:
 def _comparisons(part: str, quick: bool) -> Iterator[tuple[str, float, list[Row]]]:
     """The title, train ratio and rows of each of a part's tables."""
     if part == "accuracy":
-        yield "Against ridge biases", 0.8, [_BIASES, Row("GraphRec")]
+        yield (
+            "Against ridge biases",
+            0.8,
+            [_BIASES, Row("GraphRec"), Row("GraphRec, best preset", preset="best")],
+        )
     elif part == "table":
         for train_ratio in (0.8,) if quick else (0.6, 0.8):
             yield "The GraphRec paper's table", train_ratio, _TABLE

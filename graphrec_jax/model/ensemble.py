@@ -1,0 +1,55 @@
+"""Several trained copies of one model, run under `vmap`, whose predictions are averaged."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from graphrec_jax.graph.graph import Graph
+from graphrec_jax.model.base import Encodings, RatingModel
+
+
+class Ensemble(RatingModel):
+    """`size` copies of `member`. Train each by itself, since shared targets make them alike.
+
+    The variables are under "member", with a leading axis. Encodings are `[rows, size, ...]`.
+    """
+
+    member: RatingModel
+    size: int
+
+    @nn.nowrap
+    def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
+        return self.member.condense(graph, train)
+
+    def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
+        return self._each(lambda member: member.encode(graph, train), out_axes=1)
+
+    def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
+        axes = tuple(side["encoding"].ndim - 2 for side in (user, item))
+        base, interaction = self._each(lambda m, *ends: m.terms(*ends), user, item, in_axes=axes)
+        return base.mean(0), interaction.mean(0)
+
+    @nn.nowrap
+    def _each(self, function: Callable[..., Any], *mapped: Any, **axes: Any) -> Any:
+        return nn.vmap(
+            function,
+            {"params": 0, "intermediates": 0, "vocabulary": None},
+            {"params": True, "dropout": True},
+            axis_size=self.size,
+            **axes,
+        )(self.member, *mapped)
+
+
+def members_of(net: RatingModel) -> tuple[RatingModel, int]:
+    """The model to train, and how many times."""
+    return (net.member, net.size) if isinstance(net, Ensemble) else (net, 1)
+
+
+def joined(net: RatingModel, params: Sequence[Any]) -> Any:
+    """The parameters of `net`, from those of each of its members."""
+    if isinstance(net, Ensemble):
+        return {"member": jax.tree.map(lambda *leaves: jnp.stack(leaves), *params)}
+    return params[0]
