@@ -216,6 +216,7 @@ def main() -> None:
             "TORCHINDUCTOR_CACHE_DIR": str(cache / "torch"),
             "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "MALLOC_ARENA_MAX": "1",  # or freed memory is kept for the main thread alone
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the contenders share one GPU
         }
         compare_all(args)

@@ -21,6 +21,9 @@ from graphrec_jax.graph.mesh import (
     split_if_long,
 )
 
+# On a CPU, a short loop over this many features is unrolled and not vectorised, which takes about
+# three times as long.
+NARROW = 16
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 

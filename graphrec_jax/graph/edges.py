@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.blocks import add_rows, in_types_of, row_sums, take_rows, zeros_of
+from graphrec_jax.graph.blocks import NARROW, add_rows, in_types_of, row_sums, take_rows, zeros_of
 from graphrec_jax.graph.mesh import on_each_device
 from graphrec_jax.graph.segments import Segments
 
@@ -56,15 +56,6 @@ def _rows(sent: jax.Array, owned: jax.Array, source: jax.Array, owner: jax.Array
     return take_rows(sent, jnp.minimum(source, len(sent) - 1)), take_rows(owned, owner)
 
 
-def _each_edge(
-    function: Callable[..., jax.Array], ends: _Ends, sent: jax.Array, owned: jax.Array
-) -> jax.Array:
-    return jax.lax.map(
-        lambda block: function(*_rows(sent, owned, block[0], block[1][:, None])),
-        (ends.source, ends.owner),
-    )
-
-
 def _add_tiles(total: jax.Array, index: jax.Array, term: Callable[..., Any], *slots: Any) -> Any:
     """Add each tile's sum of `term(*slots)` to `total[index]`. `slots` are `[tiles, width]`.
 
@@ -97,8 +88,13 @@ def _for_each_source(
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _score(score: Callable[..., jax.Array], ends: _Ends, inputs: Any) -> jax.Array:
     def walk(ends: _Ends, inputs: Any) -> tuple[jax.Array, None]:
-        *tables, parameters = inputs
-        return _each_edge(jax.vmap(lambda *rows: score(*rows, *parameters)), ends, *tables), None
+        keys, queries, parameters = inputs
+
+        def of_block(block: Any) -> jax.Array:
+            rows = _rows(keys, queries, block[0], block[1][:, None])
+            return jax.vmap(lambda key, query: score(key, query, *parameters))(*rows)
+
+        return jax.lax.map(of_block, (ends.source, ends.owner)), None
 
     return on_each_device(walk, ends, inputs)[0]
 
@@ -152,7 +148,14 @@ def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
     ends, weights, values = saved
 
     def by_weight(ends: _Ends, tables: Any) -> tuple[jax.Array, None]:
-        return _each_edge(lambda value, pulled: row_sums(value * pulled), ends, *tables), None
+        def of_block(block: Any) -> jax.Array:
+            sent, pulled = _rows(tables[0], tables[1], block[0], block[1][:, None])
+            if sent.shape[-1] <= NARROW:
+                pulled = take_rows(tables[1], block[1])
+                return jnp.einsum("twd,td->tw", sent, pulled, precision="highest")
+            return row_sums(sent * pulled)
+
+        return jax.lax.map(of_block, (ends.source, ends.owner)), None
 
     def by_value(blocks: Any, cotangent: jax.Array) -> tuple[None, jax.Array]:
         def term(_: jax.Array, owner: jax.Array, weight: jax.Array) -> jax.Array:

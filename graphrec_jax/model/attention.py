@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.aggregate import Scorer, aggregate
+from graphrec_jax.graph.blocks import NARROW, row_sums
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.model.layers import Affine, Linear, relu, written_out
 
@@ -37,7 +38,10 @@ class Attention(nn.Module):
         query = Linear(self.features, self.dtype, name="query")(queries, size)
 
         def score(key: jax.Array, query: jax.Array) -> jax.Array:
-            return jnp.matmul(relu(key + query).astype(jnp.float32), sign, precision="highest")
+            hidden = relu(key + query).astype(jnp.float32)
+            if self.features <= NARROW:  # the longer loop body is too long to unroll
+                return row_sums(hidden * sign)
+            return jnp.matmul(hidden, sign, precision="highest")
 
         return Scorer(score, key.astype(self.dtype), query.astype(self.dtype))
 
