@@ -18,8 +18,8 @@ def run(args: argparse.Namespace) -> None:
         print_json(summary)
         return
 
-    ids = ("users", "users_without_ratings", "items", "items_without_ratings")
-    rows = [(_words(key), f"{summary[key]:,}") for key in (*ids, "ratings", "links", "factors")]
+    counts = ("users", "users_without_ratings", "items", "ratings", "links", "factors")
+    rows = [(_words(key), f"{summary[key]:,}") for key in counts]
     rows += [
         ("users with links", f"{summary['share_of_users_with_links']:.1%}"),
         ("scale", f"{summary['rating_min']:g} to {summary['rating_max']:g}"),

@@ -92,19 +92,15 @@ def make_mutual(data: Dataset) -> Dataset:
     return replace(data, truster=truster, trustee=trustee)
 
 
-def set_factors(data: Dataset, tags: Tags, adds_items: bool) -> Dataset:
-    """With `adds_items`, an item with no rating is kept, so that its factors can speak for it."""
+def set_factors(data: Dataset, tags: Tags) -> Dataset:
     listed = data.items.lookup(tags.item.labels)
-    if (listed < 0).all():
-        raise no_shared_id(tags.name, "item", tags.item.labels, data.items)
-    if adds_items:
-        items, listed = data.items.including(tags.item.labels)
-        data = replace(data, items=items)
     item = listed[tags.item.codes]
-    kept = item >= 0
-    codes, used = pd.factorize(tags.factor.codes[kept])
+    rated = item >= 0
+    if not rated.any():
+        raise no_shared_id(tags.name, "item", tags.item.labels, data.items)
+    codes, used = pd.factorize(tags.factor.codes[rated])
     factors, index = Ids().including(tags.factor.labels.take(used))
-    item, factor = item[kept], index[codes]
+    item, factor = item[rated], index[codes]
     first = ~pd.Series(_pack(item, factor)).duplicated().to_numpy()
     data = count_dropped(data, items_with_factors_but_no_rating=(listed < 0).sum())
     # Where the factor is a column of the ratings, repeating it loses nothing.

@@ -33,9 +33,8 @@ class Contents:
     ratings: Edges
     test: Edges | None = None
     links: File | Table | None = None
-    factors: File | Tags | None = None
+    factors: File | Table | Tags | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)
-    movies: Table | None = None  # MovieLens' list, which describes the rated items and adds none
 
 
 def read_contents(source: Any, schema: Schema, linked_users_only: bool = False) -> Contents:
@@ -61,15 +60,14 @@ def read_contents(source: Any, schema: Schema, linked_users_only: bool = False) 
             f"{names}; pass the ratings file itself"
         )
     links = _find(source, files, _LINKS, "links")
-    factors = _find(source, files, _FACTORS, "factors")
+    factors: File | Table | None = _find(source, files, _FACTORS, "factors")
     table = read_table(ratings, schema)
     if links and links.base.name == "trustnetwork.mat" and _is_tang(table) and not schema.chosen:
         contents = _read_tang(table, read_table(links, LINKS), linked_users_only)
         return replace(contents, factors=factors or contents.factors)
     if factors is None and (movies := _find(source, files, _MOVIES, "movies")):
         movie_list = read_table(movies, FACTORS.given(None, schema.encoding))
-        if is_movie_list(movie_list):
-            return Contents(to_edges(table, schema), links=links, movies=movie_list)
+        factors = movie_list if is_movie_list(movie_list) else None
     return Contents(to_edges(table, schema), links=links, factors=factors)
 
 

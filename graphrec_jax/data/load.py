@@ -53,7 +53,7 @@ def load(
         InputError: With the file, the line and the cause.
     """
     schema = RATINGS.given(columns, encoding)
-    data, own_links, own_factors, movies = _open(source, schema)
+    data, own_links, own_factors = _open(source, schema)
     for part, held_out in ((VALID, valid), (TEST, test)):
         if held_out is not None:
             ratings = read_edges(held_out, schema)
@@ -68,12 +68,11 @@ def load(
     elif mutual:
         data = cleaning.make_mutual(data)
 
-    factors = own_factors if factors is None else factors
-    if (tags := movies if factors is None else factors) is not None:
+    if (tags := own_factors if factors is None else factors) is not None:
         if not isinstance(tags, Tags):
             schema = FACTORS.given(factor_columns, encoding)
             tags = to_tags(read_table(tags, schema), schema)
-        data = cleaning.set_factors(data, tags, adds_items=factors is not None)
+        data = cleaning.set_factors(data, tags)
     elif factor_columns is not None:
         raise InputError("--factor-columns needs a factors file; pass --factors")
     return data
@@ -106,14 +105,14 @@ def _has_rows(source: Any) -> bool:
     return source is not None and not (isinstance(source, pd.DataFrame | list) and not len(source))
 
 
-def _open(source: Any, schema: Schema) -> tuple[Dataset, Any, Any, Any]:
-    """The ratings at a source, and any links, factors and movie list that came with them."""
+def _open(source: Any, schema: Schema) -> tuple[Dataset, Any, Any]:
+    """The ratings at a source, and the sources of any links and factors that came with them."""
     if isinstance(source, Dataset):
-        return source, None, None, None
+        return source, None, None
     linked_users_only = False
     if isinstance(source, str) and source.lower() in named.NAMES:
         if (name := source.lower()) == "demo":
-            return demo(), None, None, None
+            return demo(), None, None
         source, linked_users_only = named.fetch(name), named.PUBLISHED[name].linked_users_only
     elif isinstance(source, str) and not {".", "/"} & set(source) and not os.path.exists(source):
         raise InputError(f"{source!r} is not a file, a folder or one of {', '.join(named.NAMES)}")
@@ -123,7 +122,7 @@ def _open(source: Any, schema: Schema) -> tuple[Dataset, Any, Any, Any]:
     data = cleaning.add_ratings(data, contents.ratings)
     if contents.test is not None:
         data = cleaning.add_ratings(data, contents.test, TEST)
-    return data, contents.links, contents.factors, contents.movies
+    return data, contents.links, contents.factors
 
 
 def _check_parts(data: Dataset, has_validation: bool) -> None:

@@ -19,7 +19,6 @@ def summarize(data: Dataset) -> dict[str, Any]:
         "users": int(rating_users.sum()),
         "users_without_ratings": int((~rating_users).sum()),
         "items": int((raters > 0).sum()),
-        "items_without_ratings": int((raters == 0).sum()),
         "ratings": len(data),
         "links": len(data.truster),
         "factors": len(data.factors),

@@ -76,8 +76,8 @@ def test_factors(write):
     ratings = [(1, "a", 1), (1, "b", 1), (1, "c", 1)]
     path = write("Genre,Item\nDrama | War,a\nWar,b\nWar,b\n,c\nOpera,z\n", "factors.csv")
     data = gr.load(ratings, factors=path)
-    assert factors_of(data) == [("a", "Drama"), ("a", "War"), ("b", "War"), ("z", "Opera")]
-    assert data.dropped == {"repeated_factors": 1}
+    assert factors_of(data) == [("a", "Drama"), ("a", "War"), ("b", "War")]
+    assert data.dropped == {"items_with_factors_but_no_rating": 1, "repeated_factors": 1}
     listed = pd.DataFrame({"item": ["a", "b"], "tags": [["x", "y"], []]})
     assert factors_of(gr.load(ratings, factors=listed)) == [("a", "x"), ("a", "y")]
     with pytest.raises(gr.InputError, match="shares no item id"):

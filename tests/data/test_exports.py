@@ -136,12 +136,8 @@ def test_factor_exports(write, text):
     assert factors_of(gr.load(USERS, factors=write(text))) == [(10, "Drama"), (10, "War")]
 
 
-def test_a_movie_list_adds_items_only_when_it_is_asked_for(write, tmp_path):
-    write(CLEAN)
-    movies = write("movieId,title,genres\n10,A,a\n99,B,a|b\n", "movies.csv")
-    assert factors_of(gr.load(tmp_path, factors=movies)) == [(10, "a"), (99, "a"), (99, "b")]
-    data = gr.load(tmp_path)
-    assert factors_of(data) == [(10, "a")]
+def test_unrated_items_are_counted_once_each(write):
+    data = gr.load(USERS, factors=write("10,a\n99,a|b|c\n"))
     assert data.dropped == {"items_with_factors_but_no_rating": 1}
 
 
