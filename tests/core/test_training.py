@@ -56,8 +56,8 @@ def test_on_demo_friends_help_and_shuffled_links_do_not():
     data = gr.load("demo")
     names = np.random.default_rng(0).permutation(len(data.users)).astype(np.int32)
     shuffled = replace(data, truster=names[data.truster], trustee=names[data.trustee])
-    linked, misled = (gr.fit(x, max_steps=125).report.test.rmse for x in (data, shuffled))
-    alone = gr.fit(data, social=False, max_steps=125).report.test.rmse
+    linked, misled = (gr.fit(x, max_steps=125, members=1).report.test.rmse for x in (data, shuffled))
+    alone = gr.fit(data, social=False, max_steps=125, members=1).report.test.rmse
     assert linked < 0.97 * alone
     assert misled == pytest.approx(alone, rel=0.01)
 
@@ -67,7 +67,7 @@ def test_shuffled_ratings_leave_nothing_to_learn():
     data = replace(data, rating=np.random.default_rng(0).permutation(data.rating))
     train, _, test = gr.split(data)
     of_mean = gr.rmse(train.rating.mean(), test.rating)
-    assert gr.fit(data).report.test.rmse == pytest.approx(of_mean, rel=0.01)
+    assert gr.fit(data, members=1).report.test.rmse == pytest.approx(of_mean, rel=0.01)
 
 
 def test_ridge_biases_solve_the_normal_equations():

@@ -30,6 +30,7 @@ def doomed(*args, **kwargs):
         os.kill(os.getpid(), int(number))
     return original(*args, **kwargs)
 
+doomed.lower = getattr(original, "lower", None)
 setattr(home, name, doomed)
 sys.exit(main(arguments))
 """

@@ -40,7 +40,7 @@ def doomed(*args):
 from orbax.checkpoint import v1 as ocp
 saves, save = [], ocp.save_checkpointables_async
 ocp.save_checkpointables_async = lambda *a, **k: saves.append(save(*a, **k)) or saves[-1]
-loop.train_until = doomed
+doomed.lower, loop.train_until = train_until.lower, doomed
 assert main(arguments) == 0
 lists = gr.Recommender.load("run").recommend(n=3)
 lists.to_json(f"lists-{jax.process_index()}.json")
