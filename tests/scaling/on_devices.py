@@ -28,6 +28,7 @@ from graphrec_jax.training.step import Method, Rates, init_state, train_step, tr
 DATA = generate(users=301, items=413, ratings=4999, links=777)
 SETTINGS = {"steps": 6, "evaluate_every": 2, "dropout": 0.1}
 RATINGS = DATA.to_frame()
+SPARSE = generate(users=61, items=2999, ratings=1499, links=77)
 compiled = []
 
 
@@ -62,6 +63,14 @@ def trained(devices):
     }
 
 
+def merged(devices):
+    """An ensemble, on a graph whose items with one rating share rows."""
+    model = gr.fit(SPARSE, devices=devices, members=2, steps=3, features=4, taste_features=4)
+    assert model.engine.graph.condensed is not None
+    ratings = SPARSE.to_frame()
+    return model.predict(ratings["user"], ratings["item"])
+
+
 def moved(folder):
     """Stopped on 8 devices, resumed on 4, and served on 1 and on all."""
     row = fitting.history_row
@@ -78,7 +87,7 @@ def moved(folder):
 def for_tpu(devices):
     """Each program's platforms, device count and text."""
     mesh, net = device_mesh(devices), make_net(make_settings(precision="bf16"))
-    graph, method = gr.build_graph(DATA, mesh=mesh), Method(net)
+    graph, method = gr.build_graph(SPARSE, mesh=mesh), Method(net)
     state = init_state.eval_shape(method, graph, 0)
 
     def prediction(params, graph, pairs):
@@ -106,6 +115,7 @@ if __name__ == "__main__":
     jax.monitoring.register_event_duration_secs_listener(count_compilation)
     found = {
         "trained": {devices: trained(devices) for devices in (1, 4, 8)},
+        "merged": [merged(devices) for devices in (1, 8)],
         "moved": moved(Path(sys.argv[1]).with_name("run")),
         "centrality": [
             answers(gr.fit(DATA, model="centrality", centrality_rule="mean", devices=devices))

@@ -44,6 +44,10 @@ def test_a_device_holds_its_share_and_compiles_the_step_once(found, devices):
     assert trained["bytes"] / 20 < trained["least_bytes"] < trained["bytes"]
 
 
+def test_an_ensemble_on_merged_items_matches_one_device(found):
+    assert_allclose(*found["merged"], atol=2e-4)
+
+
 def test_a_run_resumes_and_serves_on_other_numbers_of_devices(found):
     report, served = found["moved"]
     assert (report.resumed_from, report.device["count"]) == (2, 4)
