@@ -23,6 +23,9 @@ class Relation(NamedTuple):
     # What each message is made of. There is a message for each pair, or else for each edge.
     node: Scatter | None = None
     level: Scatter | None = None
+    frequent: Scatter | None = (
+        None  # the nodes of the first pairs: all frequent ones', and one more
+    )
 
 
 class Nodes(NamedTuple):
@@ -84,13 +87,13 @@ class Viewer:
         self.users = _nodes(edges.user_degree, edges.user_rank)
         self.items = _nodes(edges.item_degree, edges.item_rank)
         self.merged, self.item_row = None, torch.arange(edges.items, device=edges.item.device)
-        merged = Merged(edges.user, edges.item, edges.rating, edges.by_item, edges.item_degree)
-        if per_pair and merged.rows <= 0.8 * edges.items:
+        ratings = edges.user, edges.item, edges.rating, edges.by_item, edges.item_degree
+        if per_pair and (merged := Merged(*ratings)).rows <= 0.8 * edges.items:
             self.merged, self.item_row = merged, merged.row
             self.items = Nodes(merged.degree.float(), merged.row[self.items.frequent])
         self.item, self.item_rows = self.item_row[edges.item], len(self.items.degree)
-        self.item_pairs = self._pairs(self.item, self.item_rows) if per_pair else None
-        self.user_pairs = self._pairs(edges.user, edges.users) if per_pair else None
+        self.item_pairs = self._pairs(self.item, self.items) if per_pair else None
+        self.user_pairs = self._pairs(edges.user, self.users) if per_pair else None
 
     def without(self, hidden: Tensor) -> View:
         """The graph less the ratings with these distinct numbers."""
@@ -119,11 +122,22 @@ class Viewer:
             return self.item[hidden]
         return self.item[hidden].masked_fill_(self.merged.is_single[hidden], self.merged.unknown)
 
-    def _pairs(self, node: Tensor, nodes: int) -> tuple[Tensor, Scatter, Scatter]:
-        """Each rating's (node, level) pair, and each distinct pair's node and level."""
-        levels = len(self.edges.levels)
-        pairs, of_edge = (node * levels + self.edges.level).unique(return_inverse=True)
-        return of_edge, self.groups(pairs // levels, nodes), self.groups(pairs % levels, levels)
+    def _pairs(self, node: Tensor, nodes: Nodes) -> tuple[Tensor, Scatter, Scatter, Scatter]:
+        """Each rating's pair; each pair's node and level; and the first pairs' rows in a table."""
+        levels, count, table = len(self.edges.levels), len(nodes.degree), len(nodes.frequent)
+        is_rare = nodes.degree[node] < FREQUENT
+        key = (is_rare * count + node) * levels + self.edges.level
+        pairs, of_edge = key.unique(return_inverse=True)
+        of_pair = pairs // levels % count
+        row = node.new_full((count,), table)  # a rare node reads a row of zeros after the table
+        row[nodes.frequent] = torch.arange(table, device=node.device)
+        first = int((pairs < count * levels).sum()) + 1
+        return (
+            of_edge,
+            self.groups(of_pair, count),
+            self.groups(pairs % levels, levels),
+            self.groups(row[of_pair[:first]], table + 1),
+        )
 
     def _relation(
         self, kept: Tensor, owner: Tensor, owners: int, other: Tensor, others: int, pairs: Any
@@ -131,12 +145,14 @@ class Viewer:
         groups, edges, neighbour = self.groups, self.edges, other.index_select(0, kept)
         if pairs is None:
             source = node = groups(neighbour, others)
-            level = groups(edges.level.index_select(0, kept), len(edges.levels))
+            level, frequent = groups(edges.level.index_select(0, kept), len(edges.levels)), None
         else:
-            of_edge, node, level = pairs
+            of_edge, node, level, frequent = pairs
             source = groups(of_edge.index_select(0, kept), len(node.index))
         owned = groups(owner, owners, ordered=True)
-        return Relation(owned, source, neighbour, edges.rating.index_select(0, kept), node, level)
+        return Relation(
+            owned, source, neighbour, edges.rating.index_select(0, kept), node, level, frequent
+        )
 
 
 def _nodes(degree: Tensor, rank: Tensor) -> Nodes:

@@ -4,6 +4,7 @@
 in both directions, which needs no atomic addition and never stores a weighted message.
 """
 
+from copy import copy
 from typing import Any
 
 import torch
@@ -16,6 +17,12 @@ class Scatter:
 
     def __init__(self, index: Tensor, count: int, ordered: bool = False) -> None:
         self.index, self.count = index, count
+
+    def first(self, count: int) -> "Scatter":
+        """The first `count` groups, the last of which takes the rows of all later ones."""
+        fewer = copy(self)
+        fewer.index, fewer.count = self.index.clamp(max=count - 1), count
+        return fewer
 
     def gather(self, table: Tensor) -> Tensor:
         """`[count, ...]` to `[n, ...]`."""
@@ -39,7 +46,11 @@ class Bags(Scatter):
         self.rows = torch.arange(len(index), device=index.device)
         self.order = self.rows if ordered else index.int().sort(stable=True).indices
         sizes = index.new_zeros(count).scatter_add_(0, index, torch.ones_like(index))
-        self.offsets = sizes.cumsum(0) - sizes
+        self.starts = sizes.cumsum(0) - sizes
+
+    @property
+    def offsets(self) -> Tensor:
+        return self.starts[: self.count]
 
     def gather(self, table: Tensor) -> Tensor:
         if table.ndim == 1:

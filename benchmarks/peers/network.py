@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .edges import FREQUENT, Nodes, Relation, View
 from .evidence import evidence
@@ -87,7 +88,7 @@ def _rating_aggregation(
         kernel, bias = nodes.folded(w, f"{mlp}/node")
         kernel = torch.cat([kernel, linear(w, f"{mlp}/opinion", w["e"]) + bias])
         level = edges.level.index[:, None] == torch.arange(len(w["e"]), device=kernel.device)
-        hidden = torch.cat([nodes.summary[edges.node.index], level], -1) @ kernel
+        hidden = torch.cat([nodes.summary.index_select(0, edges.node.index), level], -1) @ kernel
         sent = linear(w, f"{mlp}/output", hidden.relu_()).relu_()
     else:
         sent = message(
@@ -137,11 +138,13 @@ def _taste(
     shared = (degree * presence).sum(0) / degree.sum().clamp(min=1)
     presence = ((degree + 1) / 50) ** -0.25 * (presence - shared)
     residual = edges.level.gather(level) - edges.node.gather(their_bias)
-    presence, slope = for_all(others, presence), for_all(others, slope)
     if per_pair:
-        sent = edges.node.gather(presence).addcmul(residual[:, None] / 2, edges.node.gather(slope))
-        summed = edges.owner.weighted_sum(None, sent, edges.source)
+        first = edges.frequent
+        presence, slope = (first.gather(pad(rows, (0, 0, 0, 1))) for rows in (presence, slope))
+        sent = presence.addcmul(residual[: len(presence), None] / 2, slope)
+        summed = edges.owner.weighted_sum(None, sent, edges.source.first(len(sent)))
     else:
+        presence, slope = for_all(others, presence), for_all(others, slope)
         summed = edges.owner.weighted_sum(None, presence, edges.source)
         summed = summed + edges.owner.weighted_sum(residual / 2, slope, edges.source)
 

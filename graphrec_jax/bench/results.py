@@ -39,7 +39,8 @@ def group_rows(rows: Iterable[Row]) -> list[Group]:
     alike: dict[str, list[Row]] = {}
     for row in rows:
         # The target tells apart two data sets of one name and size.
-        work = [row["data"], row["size"], round(row["target_rmse"], 4), row["settings"]]
+        chosen = {name: value for name, value in row["settings"].items() if value is not None}
+        work = [row["data"], row["size"], round(row["target_rmse"], 4), chosen]
         alike.setdefault(json.dumps(work, sort_keys=True), []).append(row)
 
     settings = [same[0]["settings"] for same in alike.values()]

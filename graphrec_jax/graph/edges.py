@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.blocks import NARROW, add_rows, in_types_of, row_sums, take_rows, zeros_of
-from graphrec_jax.graph.mesh import on_each_device
+from graphrec_jax.graph.mesh import device_count, mesh_of, on_each_device
 from graphrec_jax.graph.segments import Segments
 
 
@@ -21,6 +21,12 @@ class _Ends(NamedTuple):
     source: jax.Array  # [blocks, tiles, width]
     owner: jax.Array  # [blocks, tiles]
     by_source: jax.Array | None  # as in `Segments`
+
+    def beside(self, *arrays: Any) -> "_Ends":
+        """Without `by_source`, if it was made for other devices than these arrays are on."""
+        devices = device_count(mesh_of((self, arrays)))
+        fits = self.by_source is not None and len(self.by_source) == devices
+        return self if fits else self._replace(by_source=None)
 
 
 def edge_scores(
@@ -71,9 +77,10 @@ def _for_each_source(
 ) -> jax.Array:
     """Add `term(source, owner, number)` of each edge to its source's row of `total`."""
     blocks, _, width = ends.source.shape
-    by_source = ends.by_source
-    if by_source is None:
+    if ends.by_source is None:
         by_source = jnp.arange(ends.source.size).reshape(blocks, -1, 1)
+    else:
+        (by_source,) = ends.by_source
 
     def add_block(total: jax.Array, slots: jax.Array) -> tuple[jax.Array, None]:
         slot = jnp.maximum(slots, 0)
@@ -96,7 +103,7 @@ def _score(score: Callable[..., jax.Array], ends: _Ends, inputs: Any) -> jax.Arr
 
         return jax.lax.map(of_block, (ends.source, ends.owner)), None
 
-    return on_each_device(walk, ends, inputs)[0]
+    return on_each_device(walk, ends.beside(inputs), inputs)[0]
 
 
 def _score_backward(score: Callable[..., jax.Array], saved: Any, cotangent: jax.Array) -> Any:
@@ -122,6 +129,7 @@ def _score_backward(score: Callable[..., jax.Array], saved: Any, cotangent: jax.
         return None, (by_key, *others)
 
     ends, inputs = saved
+    ends = ends.beside(inputs, cotangent)
     return None, in_types_of(inputs, on_each_device(walk, (ends, cotangent), inputs)[1])
 
 
@@ -146,6 +154,7 @@ def _sum(owners: int, ends: _Ends, weights: jax.Array, values: jax.Array) -> jax
 
 def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
     ends, weights, values = saved
+    ends = ends.beside(weights, cotangent)
 
     def by_weight(ends: _Ends, tables: Any) -> tuple[jax.Array, None]:
         def of_block(block: Any) -> jax.Array:
@@ -165,7 +174,7 @@ def _sum_backward(owners: int, saved: Any, cotangent: jax.Array) -> Any:
 
     return (
         None,
-        on_each_device(by_weight, ends, (values, cotangent))[0],
+        on_each_device(by_weight, ends._replace(by_source=None), (values, cotangent))[0],
         in_types_of(values, on_each_device(by_value, (ends, weights), cotangent)[1]),
     )
 

@@ -7,7 +7,7 @@ from flax import struct
 from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.hosts import readable
 from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
-from graphrec_jax.graph.segments import Segments
+from graphrec_jax.graph.segments import Segments, derived
 from graphrec_jax.graph.vocabulary import Roster, Vocabulary
 
 
@@ -46,6 +46,7 @@ class Condensed(struct.PyTreeNode):
     roster: Roster
 
 
+@derived("condensed", "rated", "raters", "item_opinions", "user_opinions", "vocabulary")
 class Graph(struct.PyTreeNode):
     """Ratings and links in fixed shapes.
 

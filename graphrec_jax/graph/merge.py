@@ -31,7 +31,7 @@ def merge_items(
     is_apart = (degree > 1) | (np.asarray(roster.degree) >= FREQUENT)
     apart, single = np.flatnonzero(is_apart), np.flatnonzero(~is_apart & (degree == 1))
     rater, edge = by_item.indices[start[single]], by_item.data[start[single]]
-    key = rater.astype(np.int64) << 32 | rating[edge].view(np.uint32)
+    key = rater.astype(np.int64) << 32 | rating[edge].astype(np.float32).view(np.uint32)
     _, first, kind = np.unique(key, return_index=True, return_inverse=True)
     rows = round_up(len(apart) + len(first) + 1, devices)
     if rows > _WORTH_IT * len(degree):

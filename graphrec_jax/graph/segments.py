@@ -9,10 +9,12 @@ counts only where `mask` is true. What any other slot holds changes no result.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from flax import struct
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
@@ -28,10 +30,25 @@ _ACCELERATOR_BLOCK_SLOTS = 1 << 21
 _LANES = 128  # a TPU lays arrays out in tiles of 8 by 128
 _MAX_SLOTS = np.iinfo(np.int32).max
 
+_Class = TypeVar("_Class", bound=type)
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Segments:
+
+def derived(name: str, *origins: str) -> Callable[[_Class], _Class]:
+    """Make a struct's `replace` drop the field `name` when one that it was made from changes."""
+
+    def replace(self: Any, **changes: Any) -> Any:
+        stale = {name: None} if changes.keys() & set(origins) else {}
+        return dataclasses.replace(self, **stale | changes)
+
+    def decorate(cls: Any) -> Any:
+        cls.replace = replace
+        return cls
+
+    return decorate
+
+
+@derived("by_source", "source")
+class Segments(struct.PyTreeNode):
     """One relation: for each owner node, the set of its neighbours."""
 
     owner: jax.Array  # int32 [blocks, tiles]
@@ -40,15 +57,10 @@ class Segments:
     rating: Any  # float32 [blocks, tiles, width]; None for links and factors
     edge: Any  # int32 [blocks, tiles, width]: the number of the rating
     mask: jax.Array  # bool [blocks, tiles, width]
-    # int32, in tiles and blocks of its own: each device's slots, numbered within its share, with
-    # one source to a tile, and -1 as padding. It speeds up gradients, and may be None.
+    # int32 [devices, blocks, tiles, width] in sizes of its own: each device's slots, numbered in
+    # its share, with one source to a tile and -1 as padding. It speeds gradients, and may be None.
     by_source: Any
-    owners: int = dataclasses.field(metadata={"static": True})  # rows in a per-owner array
-
-    def replace(self, **changes: Any) -> "Segments":
-        if "source" in changes:
-            changes.setdefault("by_source", None)
-        return dataclasses.replace(self, **changes)
+    owners: int = struct.field(pytree_node=False)  # rows in a per-owner array
 
 
 def round_up(size: int, devices: int = 1) -> int:
@@ -149,4 +161,4 @@ def _by_source(
     by_source = np.full((len(masks), blocks * tiles, width), -1, np.int32)
     for padded, real, share in zip(by_source, reals, shares, strict=True):
         padded[: len(real)][real] = share.data
-    return by_source.reshape(-1, tiles, width)
+    return by_source.reshape(len(masks), blocks, tiles, width)

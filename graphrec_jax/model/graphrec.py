@@ -29,16 +29,11 @@ class OpinionMessage(nn.Module):
     ) -> jax.Array:
         """Takes nodes `[rows, d]` and opinion embeddings `[levels, d]`. Returns `[pairs, d]`."""
         node = Linear(self.features, self.dtype, name="node").deferred(nodes)
-        opinion = jnp.atleast_2d(jnp.asarray(node.bias))
-        if e is not None:
-            opinion += Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
-        level = jax.nn.one_hot(pairs.level % len(opinion), len(opinion))
-        if isinstance(nodes, Affine):
-            inputs = jnp.concatenate([take(node.x, pairs.node), level], axis=-1)
-            hidden = Affine(inputs, jnp.concatenate([node.kernel, opinion]), None).rows(self.dtype)
+        if e is None:
+            hidden = node.taken(pairs.node, self.dtype)
         else:
-            hidden = take(node._replace(bias=None).rows(self.dtype), pairs.node)
-            hidden += Affine(level, opinion, None).rows(jnp.float32)
+            opinion = Linear(self.features, self.dtype, use_bias=False, name="opinion")(e)
+            hidden = node.taken(pairs.node, self.dtype, plus=(opinion, pairs.level))
         return relu(Linear(self.features, self.dtype, name="output")(relu(hidden)))
 
 

@@ -90,6 +90,19 @@ class Affine(NamedTuple):
         y = product(self.x, self.kernel, dtype)
         return y if self.bias is None else y + self.bias
 
+    def taken(
+        self, index: jax.Array, dtype: Any, plus: tuple[jax.Array, jax.Array] | None = None
+    ) -> jax.Array:
+        """The rows at `index`, each `plus` a row of a short table, as (table, its index)."""
+        table, row = plus or (jnp.zeros((1, self.kernel.shape[1])), jnp.zeros_like(index))
+        table = table if self.bias is None else table + self.bias
+        chosen = jax.nn.one_hot(row, len(table))  # as a product, its gradient scatters nothing
+        if len(self.kernel) >= self.kernel.shape[1]:  # multiply first, where rows are fewer
+            rows = take(product(self.x, self.kernel, dtype), index)
+            return rows + product(chosen, table, jnp.float32)
+        x = jnp.concatenate([take(self.x, index), chosen], axis=-1)
+        return product(x, jnp.concatenate([self.kernel, table]), dtype)
+
 
 def written_out(x: jax.Array | Affine, dtype: Any) -> jax.Array:
     return x.rows(dtype) if isinstance(x, Affine) else x

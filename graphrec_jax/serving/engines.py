@@ -17,6 +17,7 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
 from graphrec_jax.model.base import RatingModel, Variables
+from graphrec_jax.model.ensemble import member_axis
 from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
 from graphrec_jax.training.predict import Predictor
@@ -58,9 +59,10 @@ class Network:
 @partial(jax.jit, static_argnums=0)
 def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
     _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
-    found = sown.get("intermediates", {})
-    found = jax.tree.map(lambda x: x.mean(0), found["member"]) if "member" in found else found
-    return {name: found[name]["weights"][0] for name in ("alpha", "beta", "mu") if name in found}
+    found = member_axis(net, sown.get("intermediates", {}), 0)
+    return {
+        name: found[name]["weights"][0].mean(0) for name in ("alpha", "beta", "mu") if name in found
+    }
 
 
 class Centrality:

@@ -24,8 +24,8 @@ STEPS = 7  # past the warm-up
 PEERS = [(per_pair, kernel) for per_pair in (False, True) for kernel in ("scatter", "bags")]
 
 
-def started(links, **chosen):
-    data = generate(users=60, items=1500, ratings=901, links=links, seed=1)
+def started(links, items=60, **chosen):
+    data = generate(users=60, items=items, ratings=901, links=links, seed=1)
     ours = Ours(make_task(data, make_settings(features=8, precision="f32", **chosen)))
     ours.restart(1)
     return ours
@@ -43,10 +43,10 @@ def shaken(ours):
     return weights | params, predictor.terms(ours.task.valid.user_index, ours.task.valid.item_index)
 
 
-@pytest.fixture(scope="module")
-def ours():
-    ours = started(links=200)
-    assert ours.graph.condensed is not None
+@pytest.fixture(scope="module", params=[60, 1500], ids=["dense", "merged"])
+def ours(request):
+    ours = started(links=200, items=request.param)
+    assert (ours.graph.condensed is None) == (request.param == 60)
     return ours
 
 

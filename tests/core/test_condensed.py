@@ -6,6 +6,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from flax import serialization
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -59,6 +60,23 @@ def test_any_hidden_ratings_give_what_the_whole_graph_gives(seed, share):
     )
     for found, expected in zip(jax.tree.leaves(merged), jax.tree.leaves(whole), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3 * (1 + abs(expected).max()))
+
+
+def test_masks_of_the_callers_own_are_obeyed():
+    weights, pairs = random_weights(DEFAULT, GRAPH), all_pairs(DATA)
+    visible = gr.hide(GRAPH, np.arange(len(DATA)) % 2 == 0)
+    by_hand = GRAPH.replace(rated=visible.rated, raters=visible.raters)
+    found, expected = (
+        predict_and_pull_back(DEFAULT, weights, graph, pairs, np.ones(pairs.shape[1]))[0]
+        for graph in (by_hand, visible)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_float64_ratings_merge_alike_and_the_graph_is_a_flax_struct():
+    graph = gr.build_graph(replace(DATA, rating=DATA.rating.astype(float)))
+    copy = serialization.from_bytes(GRAPH, serialization.to_bytes(graph))
+    np.testing.assert_array_equal(copy.condensed.row, GRAPH.condensed.row)
 
 
 def test_only_equal_ratings_merge_on_a_binned_scale():

@@ -56,7 +56,9 @@ def test_on_demo_friends_help_and_shuffled_links_do_not():
     data = gr.load("demo")
     names = np.random.default_rng(0).permutation(len(data.users)).astype(np.int32)
     shuffled = replace(data, truster=names[data.truster], trustee=names[data.trustee])
-    linked, misled = (gr.fit(x, max_steps=125, members=1).report.test.rmse for x in (data, shuffled))
+    linked, misled = (
+        gr.fit(x, max_steps=125, members=1).report.test.rmse for x in (data, shuffled)
+    )
     alone = gr.fit(data, social=False, max_steps=125, members=1).report.test.rmse
     assert linked < 0.97 * alone
     assert misled == pytest.approx(alone, rel=0.01)

@@ -71,6 +71,20 @@ def merged(devices):
     return model.predict(ratings["user"], ratings["item"])
 
 
+def gradients_on_other_devices():
+    """The same gradient where the graph and the messages were placed for different meshes."""
+    mesh = device_mesh(2)
+    plain, split = (gr.build_graph(DATA, mesh=m, block_slots=128).trusted for m in (None, mesh))
+    assert len(plain.owner) % 2 == 0
+    messages = np.random.default_rng(0).normal(size=(plain.owners, 4)).astype("f4")
+
+    def loss(x, links):
+        return (gr.aggregate(links, x, gr.Scorer(lambda k, q: (k * q).sum(-1), x, x))[0] ** 2).sum()
+
+    cases = (messages, plain), (messages, jax.device_get(split)), (put(messages, mesh), plain)
+    return [np.asarray(jax.jit(jax.grad(loss))(*case)) for case in cases]
+
+
 def moved(folder):
     """Stopped on 8 devices, resumed on 4, and served on 1 and on all."""
     row = fitting.history_row
@@ -116,6 +130,7 @@ if __name__ == "__main__":
     found = {
         "trained": {devices: trained(devices) for devices in (1, 4, 8)},
         "merged": [merged(devices) for devices in (1, 8)],
+        "elsewhere": gradients_on_other_devices(),
         "moved": moved(Path(sys.argv[1]).with_name("run")),
         "centrality": [
             answers(gr.fit(DATA, model="centrality", centrality_rule="mean", devices=devices))

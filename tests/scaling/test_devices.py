@@ -48,6 +48,12 @@ def test_an_ensemble_on_merged_items_matches_one_device(found):
     assert_allclose(*found["merged"], atol=2e-4)
 
 
+def test_gradients_are_right_on_other_devices_than_the_graph_was_built_for(found):
+    expected, *others = found["elsewhere"]
+    for gradient in others:
+        assert_allclose(gradient, expected, atol=1e-3)
+
+
 def test_a_run_resumes_and_serves_on_other_numbers_of_devices(found):
     report, served = found["moved"]
     assert (report.resumed_from, report.device["count"]) == (2, 4)

@@ -153,7 +153,9 @@ def test_encodings_are_indexed_by_id():
     )
     assert model.user_encodings().shape == (150, 16)
     np.testing.assert_allclose(model.user_encodings().loc[3], users["encoding"][2, 0], atol=1e-5)
-    np.testing.assert_allclose(model.item_encodings().loc["i20"], items["encoding"][20, 0], atol=1e-5)
+    np.testing.assert_allclose(
+        model.item_encodings().loc["i20"], items["encoding"][20, 0], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("rule", ["vote", "mean"])
