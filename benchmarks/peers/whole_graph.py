@@ -68,6 +68,7 @@ class WholeGraph(Peer):
         degree = torch.cat([self.edges.user_degree, self.edges.item_degree])
         sparsity = 1 + 3 * int(degree[degree < FREQUENT].sum()) / len(self.edges)
         decay = 2 * settings.table_penalty * sparsity / len(self.edges)
+        decay *= min(1, max(0.6, (len(self.edges) / 200_000) ** 0.22))
         groups = [{"params": layers, "full_rate": settings.learning_rate}] + [
             {
                 "params": [self.weights[f"{name}/table"]],

@@ -45,7 +45,7 @@ class RatingModel(nn.Module):
         return graph, None
 
     @nn.nowrap
-    def penalty_scale(self, module: tuple[str, ...]) -> ArrayLike:
+    def penalty_scale(self, module: tuple[str, ...], ratings: int) -> ArrayLike:
         """What `table_penalty` is multiplied by for the table of the module at this path."""
         return 1.0
 

@@ -100,7 +100,7 @@ class GraphRec(RatingModel):
         return condense(graph)
 
     @nn.nowrap
-    def penalty_scale(self, module: tuple[str, ...]) -> ArrayLike:
+    def penalty_scale(self, module: tuple[str, ...], ratings: int) -> ArrayLike:
         # Chosen on validation data. A user's own taste says more than an item's, which its raters
         # already give, and which items a user chose says less than how they rated them.
         scales: dict[tuple[str, ...], ArrayLike] = {
@@ -108,7 +108,8 @@ class GraphRec(RatingModel):
             ("item_taste", "own"): 2.0,
             ("user_taste", "sent"): jnp.array([2.0, 1.0]).repeat(self.taste_features),
         }
-        return scales.get(module, 1.0)
+        small_data = 1.0 if self.paper else min(1, max(0.6, (ratings / 200_000) ** 0.22))
+        return small_data * scales.get(module, 1.0)
 
     @nn.compact
     def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:

@@ -110,7 +110,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     def penalised(path: Any, gradient: jax.Array, weight: jax.Array) -> jax.Array:
         if not _is_table(path):
             return gradient / variance
-        scale = method.net.penalty_scale(tuple(step.key for step in path[:-1]))
+        scale = method.net.penalty_scale(tuple(step.key for step in path[:-1]), graph.size)
         return gradient / variance + decay * scale * weight
 
     gradient = jax.tree.map_with_path(penalised, gradient, state.params)
