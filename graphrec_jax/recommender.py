@@ -139,7 +139,9 @@ class Recommender:
             cause = "was trained with no links" if len(data.truster) else "needs at least one link"
             raise InputError(f"the model {cause}; train again with the links that you want")
         else:
-            graph = build_graph(train, vocabulary=old.graph.vocabulary, mesh=old.mesh)
+            graph = build_graph(
+                train, vocabulary=old.graph.vocabulary, mesh=old.mesh, for_training=False
+            )
             engine = Network(old.net, old.variables, graph)
         return Recommender(data, self.settings, engine, self.report, self.history)
 
@@ -186,7 +188,7 @@ class Recommender:
                 "checkpoints are missing; repeat its train command with --resume"
             )
         variables = {"params": {}} | best["variables"]
-        graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
+        graph = build_graph(train, vocabulary=vocabulary, mesh=mesh, for_training=False)
         try:
             engine = Network(make_net(settings), variables, graph)
         except flax.errors.FlaxError as error:

@@ -25,6 +25,7 @@ def build_graph(
     width: int | None = None,
     block_slots: int | None = None,
     mesh: Mesh | None = None,
+    for_training: bool = True,
 ) -> Graph:
     """Lay out the ratings and links of `data`. The order of its rows changes nothing.
 
@@ -36,10 +37,13 @@ def build_graph(
         block_slots: edges in a block, which bounds the aggregation's memory. By default the
             platform chooses it. Neither this nor `width` changes a result.
         mesh: the devices to divide the graph among, from `device_mesh`. By default, one.
+        for_training: False leaves out a second layout, which only makes gradients faster.
     """
     if len(data) == 0:
         raise InputError("there are no ratings to build a graph from")
-    lay_out = partial(build_segments, width=width, block_slots=block_slots, mesh=mesh)
+    lay_out = partial(
+        build_segments, width=width, block_slots=block_slots, mesh=mesh, for_training=for_training
+    )
     devices = device_count(mesh)
     user_rows, item_rows = (round_up(len(ids) + 1, devices) for ids in (data.users, data.items))
 

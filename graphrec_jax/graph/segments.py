@@ -96,6 +96,7 @@ def build_segments(
     width: int | None,
     block_slots: int | None,
     mesh: Mesh | None,
+    for_training: bool,
 ) -> Segments:
     """Lay out edges that are sorted by owner. With no `width`, the degrees choose it."""
     devices = device_count(mesh)
@@ -113,7 +114,10 @@ def build_segments(
         return put(padded, mesh)
 
     neighbours = slots(neighbour)
-    sources = neighbour if source is None else source
+    by_source = None
+    if for_training:
+        sources = neighbour if source is None else source
+        by_source = put(_by_source(mask.reshape(devices, -1), sources, width, block_slots), mesh)
     return Segments(
         owner=put(owner.reshape(shape[:2]), mesh),
         neighbour=neighbours,
@@ -121,7 +125,7 @@ def build_segments(
         rating=None if rating is None else slots(rating),
         edge=None if edge is None else slots(edge),
         mask=put(mask, mesh),
-        by_source=put(_by_source(mask.reshape(devices, -1), sources, width, block_slots), mesh),
+        by_source=by_source,
         owners=len(degree),
     )
 
