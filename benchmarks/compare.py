@@ -63,7 +63,8 @@ def start(stack: ExitStack, label: str, contender: str, task: Task, **options: A
     note(f"  starting {label}")
     worker = stack.enter_context(Worker())
     worker.start(contender, task, **options)
-    worker.call("keep_freed_memory")
+    if contender != OURS:
+        worker.call("ask", "keep_freed_memory")
     return worker
 
 
@@ -216,7 +217,7 @@ def main() -> None:
             "TORCHINDUCTOR_CACHE_DIR": str(cache / "torch"),
             "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-            "MALLOC_ARENA_MAX": "1",  # or freed memory is kept for the main thread alone
+            "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, for all contenders alike
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the contenders share one GPU
         }
         compare_all(args)

@@ -1,5 +1,7 @@
 """What the peers share as contenders: the device, the precision and the initial weights."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -8,6 +10,8 @@ from graphrec_jax.bench.task import Task
 
 from .edges import Edges
 from .layers import Weights
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 class Peer:
@@ -45,6 +49,16 @@ class Peer:
 
     def device_peak_bytes(self) -> int | None:
         return torch.cuda.max_memory_allocated() if self.device.type == "cuda" else None
+
+    def keep_freed_memory(self) -> None:
+        """Stop glibc from unmapping each large tensor, which costs a page fault for every 4 kB.
+
+        A caching allocator does the same. It raises the peak, so call it after that is read.
+        """
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+            ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
+            self.advance(1)
 
     def versions(self) -> dict[str, Any]:
         return {"torch": str(torch.__version__), "torch_threads": torch.get_num_threads()}

@@ -3,12 +3,9 @@
 import contextlib
 import ctypes
 import gc
-import platform
 import re
 import sys
 from pathlib import Path
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def resident_bytes(field: str = "VmRSS") -> int | None:
@@ -31,13 +28,3 @@ def forget_peak() -> None:
             ctypes.CDLL(None).malloc_trim(0)
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from unmapping each large buffer, which costs a page fault for every 4 kB.
-
-    A caching allocator does the same. It raises the peak, so call it after that is read.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)

@@ -76,10 +76,6 @@ class Stopwatch:
         self.contender.restart(1)
         next(self.contender.evaluations())
 
-    def keep_freed_memory(self) -> None:
-        memory.keep_freed_memory()
-        self._step_and_validate()
-
     def round(self, seconds: float) -> None:
         """Time as many steps as fit in about `seconds`, or else the contender's least."""
         fitting = round(seconds / min([self._once, *self._step_seconds]))
