@@ -36,33 +36,36 @@ class BiasSolver:
     """Solves `min Σ (r − mean − u − i)² + λu Σ u² + λi Σ i²` for any two penalties."""
 
     def __init__(self, train: Dataset) -> None:
-        self._users, items = len(train.users), len(train.items)
+        users, items = len(train.users), len(train.items)
         user, item, rating = train.user_index, train.item_index, train.rating.astype(np.float64)
         self._mean, self._scale = float(rating.mean()), (float(rating.min()), float(rating.max()))
-        self._rated = sparse.coo_array((np.ones(len(train)), (user, item)), (self._users, items))
+        rated = sparse.coo_array((np.ones(len(train)), (item, user)), (items, users))
+        rated.has_canonical_format = True  # skips a comparison sort that looks for repeats
+        self._raters = rated.tocsr()  # by item, so that products read the longer vector in order
 
-        def by_node(weights: Any) -> NDArray[np.float64]:
-            return np.r_[np.bincount(user, weights, self._users), np.bincount(item, weights, items)]
+        def by_node(weights: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+            return np.bincount(user, weights, users), np.bincount(item, weights, items)
 
-        self._degree, self._sums = by_node(None), by_node(rating - self._mean)
-        self._last = np.zeros(len(self._degree))
+        self._degrees, self._sums = by_node(None), by_node(rating - self._mean)
+        self._last = np.zeros(users)
 
     def solve(self, user_penalty: float, item_penalty: float) -> Biases:
-        """Conjugate gradients on the normal equations, starting from the last solution."""
-        users, size = self._users, len(self._degree)
-        diagonal = self._degree + np.where(np.arange(size) < users, user_penalty, item_penalty)
+        """Conjugate gradients for the users, from the last solution. The items follow exactly."""
+        of_user, of_item = self._degrees[0] + user_penalty, self._degrees[1] + item_penalty
+        raters, (user_sums, item_sums) = self._raters, self._sums
 
-        def normal(bias: NDArray[np.float64]) -> NDArray[np.float64]:
-            return diagonal * bias + np.r_[self._rated @ bias[users:], bias[:users] @ self._rated]
+        def normal(user: NDArray[np.float64]) -> NDArray[np.float64]:
+            return of_user * user - (raters @ user / of_item) @ raters
 
         self._last, _ = cg(
-            LinearOperator((size, size), normal, dtype=np.float64),
-            self._sums,
+            LinearOperator((len(of_user), len(of_user)), normal, dtype=np.float64),
+            user_sums - (item_sums / of_item) @ raters,
             self._last,
             rtol=1e-5,
-            M=sparse.diags_array(1 / diagonal),
+            M=sparse.diags_array(1 / of_user),
         )
-        return Biases(self._mean, self._last[:users], self._last[users:], *self._scale)
+        item = (item_sums - raters @ self._last) / of_item
+        return Biases(self._mean, self._last, item, *self._scale)
 
 
 def choose_penalties(solver: BiasSolver, valid: Dataset) -> tuple[float, float]:
