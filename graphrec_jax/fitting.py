@@ -75,6 +75,11 @@ def fit(
     train, valid, test = data.parts
     mesh = device_mesh(devices)
     _require_one_job(train, settings)
+    if settings.model != "centrality":
+        # A resumed run keeps its own number of members, which may be one.
+        least = settings.members or (1 if resume else settings.usual_members(len(train)))
+        item_bytes = np.dtype(compute_type(settings)).itemsize
+        require_room(train, replace(settings, members=least), mesh, item_bytes)
 
     claim = nullcontext() if out is None else RunFolder(out).claimed(reuse=resume or overwrite)
     with claim as run, memory_advice():
@@ -88,7 +93,6 @@ def fit(
         finished = run.report() if run and resumes else None
         graph = None
         if settings.model != "centrality":
-            require_room(train, settings, mesh, np.dtype(compute_type(settings)).itemsize)
             graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
         if run and not resumes:
             run.start(settings, data, graph.vocabulary if graph else None)

@@ -74,7 +74,7 @@ def merged(devices):
 def gradients_on_other_devices():
     """The same gradient where the graph and the messages were placed for different meshes."""
     mesh = device_mesh(2)
-    plain, split = (gr.build_graph(DATA, mesh=m, block_slots=128).trusted for m in (None, mesh))
+    plain, split = (gr.build_graph(DATA, mesh=m, block_slots=256).trusted for m in (None, mesh))
     assert len(plain.owner) % 2 == 0
     messages = np.random.default_rng(0).normal(size=(plain.owners, 4)).astype("f4")
 

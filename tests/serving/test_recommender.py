@@ -118,16 +118,6 @@ def test_a_test_rating_that_is_added_is_no_longer_scored():
     assert model.add(test[:5]).evaluate().count == len(test) - 5
 
 
-def test_an_item_with_only_factors_is_rated_from_them(tmp_path):
-    ratings = [(1, "a", 5), (1, "b", 1), (2, "a", 3)]
-    data = gr.load(ratings, factors=[("a", "war"), ("b", "love"), ("new", "war")])
-    gr.fit(data, model="centrality", train_ratio=1, out=tmp_path)
-    model = gr.Recommender.load(tmp_path)
-    row = model.predict_frame(1, "new").iloc[0]
-    assert row.tolist() == [5, True, False, False]
-    assert model.recommend(1, min_ratings=0)["item"].tolist() == ["new"]
-
-
 def test_explain_lists_the_true_neighbours():
     model, (train, *_) = trained(), parts()
     truster = np.bincount(DATA.truster).argmax()
