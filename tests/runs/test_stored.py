@@ -1,6 +1,7 @@
 """Runs that a release wrote. Every later release opens them, whole. Never regenerate one."""
 
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,32 @@ import graphrec_jax as gr
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-1-paper"])
-def test_a_released_run_gives_the_predictions_that_it_gave(name, tmp_path):
-    shutil.unpack_archive(STORED / f"{name}.zip", tmp_path)
-    model = gr.Recommender.load(tmp_path)
+def opened(name, folder):
+    """The run, once its predictions have been compared with those that it gave."""
+    shutil.unpack_archive(STORED / f"{name}.zip", folder)
+    model = gr.Recommender.load(folder)
     expected = pd.read_csv(STORED / f"{name}.csv")
     found = model.predict(expected["user"], expected["item"])
     np.testing.assert_allclose(found, expected["prediction"], atol=1e-4)
+    return model
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-1-paper"])
+def test_a_released_run_gives_the_predictions_that_it_gave(name, tmp_path):
+    model = opened(name, tmp_path)
     assert (len(model.data), model.report.steps, len(model.history)) == (240, 30, 2)
     assert model.evaluate().rmse == pytest.approx(model.report.test.rmse, abs=1e-4)
+
+
+def test_a_released_ensemble_keeps_the_user_who_was_added_to_it(tmp_path):
+    model = opened("format-1-added", tmp_path)
+    assert (len(model.data), model.settings.members) == (249, 2)
+
+
+def test_a_released_ensemble_that_was_stopped_resumes(tmp_path):
+    model = opened("format-1-stopped", tmp_path)
+    assert model.report is None
+    resumed = gr.fit(model.data, out=tmp_path, resume=True, **asdict(model.settings))
+    assert (resumed.report.resumed_from, resumed.report.steps) == (20, 30)
+    assert resumed.history[0] == model.history[0]
+    assert resumed.report.validation.rmse == pytest.approx(0.648, abs=0.01)
