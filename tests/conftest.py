@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from graphrec_jax.cli.runtime import collect_less
+
+collect_less()
+
 # Commands under test would otherwise fill the user's own cache of compiled programs.
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/jax")

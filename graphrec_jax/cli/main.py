@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from graphrec_jax.cli.devices import joined, leave_job
+from graphrec_jax.cli.runtime import collect_less
 from graphrec_jax.errors import InputError, TrainingError
 
 # Each module has a one-line docstring, `add_arguments(parser)` and `run(args)`.
@@ -38,6 +39,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is the command's own
+        collect_less()
     args = build_parser().parse_args(argv)
     try:
         with joined(args):

@@ -1,8 +1,18 @@
-"""Process-wide JAX settings. The command may choose these; the library never does."""
+"""Process-wide settings. The command may choose these; the library never does."""
 
+import atexit
 import contextlib
+import gc
 
 import platformdirs
+
+
+def collect_less() -> None:
+    """Importing and tracing make a million objects that stay. By default, Python spends a fifth of
+    a short command in looking for garbage among them, on the way and once more as it exits.
+    """
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def start_jax() -> None:

@@ -20,7 +20,7 @@ DOOMED = """
 import itertools, os, pkgutil, sys
 from graphrec_jax.cli.main import main
 
-number, place, word, nth, *arguments = sys.argv[1:]
+number, place, word, nth, *sys.argv[1:] = sys.argv[1:]
 home, name = place.rsplit(".", 1)
 home = pkgutil.resolve_name(home)
 original, calls = getattr(home, name), itertools.count(1)
@@ -32,7 +32,7 @@ def doomed(*args, **kwargs):
 
 doomed.lower = getattr(original, "lower", None)
 setattr(home, name, doomed)
-sys.exit(main(arguments))
+sys.exit(main())
 """
 TRAIN = "train ratings.csv --trust trust.csv --max-steps 40 --evaluate-every 5 --dropout 0.1 --json"
 COMMIT = "os.rename", "checkpoints"
