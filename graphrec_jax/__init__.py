@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from graphrec_jax.model.base import RatingModel as RatingModel
     from graphrec_jax.model.graphrec import GraphRec as GraphRec
     from graphrec_jax.recommender import Recommender as Recommender
+    from graphrec_jax.training.compiler import COMPILER_OPTIONS as COMPILER_OPTIONS
     from graphrec_jax.training.step import Method as Method
     from graphrec_jax.training.step import Rates as Rates
     from graphrec_jax.training.step import init_state as init_state
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Attention": "model.attention",
+    "COMPILER_OPTIONS": "training.compiler",
     "Dataset": "data.dataset",
     "Graph": "graph.graph",
     "GraphRec": "model.graphrec",

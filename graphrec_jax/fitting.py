@@ -75,19 +75,19 @@ def fit(
     train, valid, test = data.parts
     mesh = device_mesh(devices)
     _require_one_job(train, settings)
+    members = settings.members or settings.usual_members(len(train))
     if settings.model != "centrality":
         # A resumed run keeps its own number of members, which may be one.
-        least = settings.members or (1 if resume else settings.usual_members(len(train)))
+        least = (settings.members or 1) if resume else members
         item_bytes = np.dtype(compute_type(settings)).itemsize
         require_room(train, replace(settings, members=least), mesh, item_bytes)
 
     claim = nullcontext() if out is None else RunFolder(out).claimed(reuse=resume or overwrite)
     with claim as run, memory_advice():
         resumes = run is not None and resume and run.can_resume()
-        if settings.members is None:
-            members = (
-                run.settings().members if run and resumes else settings.usual_members(len(train))
-            )
+        if run and resumes and settings.members is None:
+            settings = replace(settings, members=run.settings().members)
+        else:
             settings = replace(settings, members=members)
         vocabulary = require_same(run, settings, data) if run and resumes else None
         finished = run.report() if run and resumes else None

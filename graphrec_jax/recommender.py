@@ -15,7 +15,7 @@ from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.model.ensemble import member_axis, members_of
+from graphrec_jax.model.ensemble import members_of
 from graphrec_jax.models import make_net
 from graphrec_jax.report import Report
 from graphrec_jax.runs.folder import RunFolder
@@ -210,9 +210,10 @@ class Recommender:
         return user, item
 
     def _encodings(self, side: str) -> pd.DataFrame:
-        found = getattr(self.engine.predictor, side) if isinstance(self.engine, Network) else {}
-        if not isinstance(self.engine, Network) or "encoding" not in found:
+        engine, labels = self.engine, getattr(self.data, side).labels
+        if not isinstance(engine, Network):
             raise InputError(f"the model {self.settings.model} has no encodings")
-        labels = getattr(self.data, side).labels
-        encoding = member_axis(self.engine.net, found, 1)["encoding"]
-        return pd.DataFrame(np.asarray(encoding, np.float32)[: len(labels), 0], labels)
+        encoding = np.asarray(
+            getattr(engine.predictor, side)["encoding"][: len(labels)], np.float32
+        )
+        return pd.DataFrame(encoding[:, 0] if members_of(engine.net)[1] > 1 else encoding, labels)

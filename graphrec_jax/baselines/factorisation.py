@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.baselines.frozen import frozen
+from graphrec_jax.baselines.frozen import frozen_statistic
 from graphrec_jax.baselines.offsets import Offsets
 from graphrec_jax.graph.aggregate import aggregate, total
 from graphrec_jax.graph.graph import Graph
@@ -35,7 +35,7 @@ class Factorisation(Offsets):
             p = jnp.where(graph.vocabulary.users.degree[:, None] > 0, p, friends)
             trusts = total(graph.trusted, 1.0) > 0
             self.sow(PENALTIES, "social", (trusts[:, None] * (p - friends) ** 2).sum())
-        unit = frozen(self, "deviation", graph.ratings.rating.std())
+        unit = frozen_statistic(self, "deviation", jnp.std, graph)
         return (
             {"encoding": p, "offset": user_offset, "unit": jnp.full(len(p), unit)},
             {"encoding": q, "offset": item_offset},

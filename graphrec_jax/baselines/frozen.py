@@ -1,5 +1,6 @@
 """Parameters that `prefit` sets and no step moves."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -8,11 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.vocabulary import Roster
 
 
 def frozen(module: nn.Module, name: str, initial: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(module.param(name, lambda _: initial))
+
+
+def frozen_statistic(
+    module: nn.Module, name: str, of: Callable[..., Any], graph: Graph
+) -> jax.Array:
+    """A number that `of` gives for the ratings in training. A later graph's are not read."""
+    return frozen(
+        module, name, of(graph.ratings.rating) if module.is_initializing() else jnp.zeros(())
+    )
 
 
 def frozen_rows(module: nn.Module, name: str, roster: Roster, *shape: int) -> jax.Array:

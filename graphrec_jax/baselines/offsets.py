@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from graphrec_jax.baselines.biases import BiasSolver, choose_penalties
-from graphrec_jax.baselines.frozen import frozen, frozen_rows, to_table
+from graphrec_jax.baselines.frozen import frozen, frozen_rows, frozen_statistic, to_table
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.graph.aggregate import total
 from graphrec_jax.graph.blocks import take
@@ -56,7 +56,7 @@ class Offsets(RatingModel):
         Each side is solved again from the other side's stored biases. On the training graph that
         returns the stored solution, and on a later one it takes the new ratings in.
         """
-        mean = frozen(self, "mean", graph.ratings.rating.mean())
+        mean = frozen_statistic(self, "mean", jnp.mean, graph)
         if not self.biases:
             return jnp.full(graph.rated.owners, mean), jnp.zeros(graph.raters.owners)
         penalties = frozen(self, "penalties", jnp.ones(2))

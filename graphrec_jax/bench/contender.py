@@ -21,6 +21,7 @@ from graphrec_jax.metrics import score
 from graphrec_jax.models import compute_type, make_net
 from graphrec_jax.training.loop import Trainer
 from graphrec_jax.training.predict import Predictor
+from graphrec_jax.training.step import step_keys
 
 _PROFILED_STEPS = 3
 
@@ -109,8 +110,7 @@ class Ours:
 
         @jax.jit
         def draw(graph: Any, key: jax.Array, step: int) -> tuple[jax.Array, jax.Array]:
-            key = jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), step)
-            _, targets = sample_targets(jax.random.split(key)[0], graph, self.task.settings.one_in)
+            _, targets = sample_targets(step_keys(key, step)[0], graph, self.task.settings.one_in)
             return targets.user_index, targets.item_index
 
         return np.array([draw(self.graph, self.trainer.state.key, step) for step in range(steps)])

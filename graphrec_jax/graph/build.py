@@ -102,6 +102,7 @@ def build_graph(
         condensed=condensed(),
         padded_ratings=Ratings(*(put(np.pad(column, padding), mesh) for column in columns)),
         vocabulary=jax.tree.map(lambda x: put(x, mesh, WHOLE), Vocabulary(scale, users, items)),
+        count=put(np.float32(len(data)), mesh, WHOLE),
         factors=len(data.factors),
         size=len(data),
     )

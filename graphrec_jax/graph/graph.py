@@ -1,5 +1,7 @@
 """The graph that the model reads: three relations and the ratings, as one pytree."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -8,7 +10,7 @@ from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.hosts import readable
 from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
 from graphrec_jax.graph.segments import Segments, derived
-from graphrec_jax.graph.vocabulary import Roster, Vocabulary
+from graphrec_jax.graph.vocabulary import Roster, Vocabulary, unmarked
 
 
 class Ratings(struct.PyTreeNode):
@@ -63,6 +65,7 @@ class Graph(struct.PyTreeNode):
     condensed: Condensed | None  # None where it would save little
     padded_ratings: Ratings  # `ratings`, padded so that devices get equal shares
     vocabulary: Vocabulary
+    count: jax.Array  # float32 []: `size` as a value, which no compiled program depends on
     factors: int = struct.field(pytree_node=False)  # distinct item factors
     size: int = struct.field(pytree_node=False)  # the number of ratings
 
@@ -99,6 +102,24 @@ def condense(graph: Graph) -> tuple[Graph, jax.Array | None]:
         condensed=None,
         vocabulary=graph.vocabulary.replace(items=small.roster),
     ), small.row
+
+
+def for_encoding(graph: Graph) -> Graph:
+    """`graph` without its list of ratings, their exact number or the layouts for gradients.
+
+    All other sizes are rounded, so a graph that has grown a little needs no new program.
+    """
+
+    def lean(part: Any) -> Any:
+        return part and part.replace(by_source=None)
+
+    small = lean(graph.condensed)
+    changes: dict[str, Any] = {
+        name: lean(getattr(graph, name)) for name in ("rated", "raters", "trusted", "described")
+    }
+    changes["condensed"] = small and small.replace(raters=lean(small.raters))
+    changes["padded_ratings"] = changes["size"] = None
+    return unmarked(graph.replace(**changes))
 
 
 def target_count(graph: Graph, one_in: int) -> int:

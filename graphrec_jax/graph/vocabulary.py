@@ -1,5 +1,8 @@
 """What trained weights are tied to: the rating scale, and which id has which embedding."""
 
+import zlib
+from typing import Any
+
 import jax
 import numpy as np
 from flax import struct
@@ -20,7 +23,7 @@ class Roster(struct.PyTreeNode):
 
     degree: jax.Array  # float32 [rows]: training ratings, masked or not
     rank: jax.Array  # int32 [rows]: the row in an embedding table
-    ratings: int = struct.field(pytree_node=False)  # the sum of the degrees
+    mark: str = struct.field(pytree_node=False)  # tells apart rosters with other degrees
     rated: int = struct.field(pytree_node=False)  # table rows that hold all nodes with a rating
     frequent: int = struct.field(pytree_node=False)  # table rows that hold all frequent nodes
 
@@ -45,10 +48,22 @@ def make_roster(degree: NDArray[np.integer]) -> Roster:
     """The roster of nodes with these degrees, `[rows]`."""
     rank = np.empty(len(degree), np.int32)
     rank[np.argsort(-degree, kind="stable")] = np.arange(len(degree))
+    checksum = zlib.crc32(np.trim_zeros(degree, "b").astype("<i4").tobytes())
     return Roster(
         degree=jax.device_put(degree.astype(np.float32)),
         rank=jax.device_put(rank),
-        ratings=int(degree.sum(dtype=np.int64)),
+        mark=f"of {degree.sum(dtype=np.int64)} ratings, degrees {checksum:08x}",
         rated=round_up(int((degree > 0).sum())),
         frequent=round_up(int((degree >= FREQUENT).sum())),
+    )
+
+
+def unmarked(graph: Any) -> Any:
+    """For code that made the weights itself: splits of one size then share a compiled program."""
+
+    def is_roster(part: Any) -> bool:
+        return isinstance(part, Roster)
+
+    return jax.tree.map(
+        lambda x: x.replace(mark="") if is_roster(x) else x, graph, is_leaf=is_roster
     )

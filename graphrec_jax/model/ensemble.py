@@ -48,11 +48,11 @@ def members_of(net: RatingModel) -> tuple[RatingModel, int]:
     return (net.member, net.size) if isinstance(net, Ensemble) else (net, 1)
 
 
-def member_axis(net: RatingModel, tree: Any, axis: int) -> Any:
-    """Encodings (axis 1) or what was sown (axis 0), with an axis for even a single member."""
+def by_member(net: RatingModel, sown: Any) -> Any:
+    """What was sown, with a leading axis for even a single member."""
     if isinstance(net, Ensemble):
-        return tree.get("member", tree)
-    return jax.tree.map(lambda x: jnp.expand_dims(x, axis), tree)
+        return sown.get("member", {})
+    return jax.tree.map(lambda x: x[None], sown)
 
 
 def joined(net: RatingModel, params: Sequence[Any]) -> Any:

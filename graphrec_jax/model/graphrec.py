@@ -15,6 +15,7 @@ from graphrec_jax.model.base import Encodings, RatingModel
 from graphrec_jax.model.evidence import Evidence, RidgeBiases
 from graphrec_jax.model.layers import Affine, Embedding, Linear, Table, relu, written_out
 from graphrec_jax.model.taste import Taste
+from graphrec_jax.settings import Settings
 
 
 class OpinionMessage(nn.Module):
@@ -73,9 +74,9 @@ class GraphRec(RatingModel):
         dtype: the type of matrix products and gathered rows. Weights and sums are float32.
     """
 
-    features: int = 16
+    features: int = Settings.features
     paper: bool = False
-    taste_features: int = 32
+    taste_features: int = Settings.taste_features
     item_attention: bool = True
     social_attention: bool = True
     user_attention: bool = True
@@ -186,7 +187,7 @@ class GraphRec(RatingModel):
         """The users' and the items' taste vectors, each `[rows, taste_features]`."""
         k, vocabulary = self.taste_features, graph.vocabulary
         level = (vocabulary.scale.levels - evidence.mean) / evidence.deviation
-        share = jnp.maximum(graph.rated.mask.sum(), 1) / graph.size
+        share = jnp.maximum(graph.rated.mask.sum(), 1) / graph.count
 
         def residual(pairs: Opinions, bias: jax.Array) -> jax.Array:
             value = take(level, pairs.level) - take(bias, pairs.node)

@@ -65,10 +65,9 @@ class Embedding(nn.Module):
 
         The mark is a variable's name, so it is checked under `jit` and no optimiser can move it.
         """
-        mark = f"of {roster.ratings} ratings"
         if self.is_initializing():
-            self.variable("vocabulary", mark, jnp.zeros, ())
-        elif mark not in self.variables.get("vocabulary", [mark]):
+            self.variable("vocabulary", roster.mark, jnp.zeros, ())
+        elif not all(map(roster.mark.startswith, self.variables.get("vocabulary", ()))):
             raise InputError(
                 "these weights were made for a graph with other ratings; build this one with "
                 "build_graph(data, vocabulary=their_graph.vocabulary)"

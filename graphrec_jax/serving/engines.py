@@ -13,13 +13,14 @@ from scipy import sparse
 from graphrec_jax.baselines.centrality.model import CentralityModel
 from graphrec_jax.baselines.centrality.profiles import Rule
 from graphrec_jax.data.dataset import Dataset, Indices
-from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
 from graphrec_jax.model.base import RatingModel, Variables
-from graphrec_jax.model.ensemble import member_axis
+from graphrec_jax.model.ensemble import by_member
 from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
+from graphrec_jax.training.compiler import COMPILER_OPTIONS
 from graphrec_jax.training.predict import Predictor
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
@@ -53,13 +54,13 @@ class Network:
 
         An ensemble gives its members' mean.
         """
-        return dict(fetch(_attention(self.net, self.variables["params"], self.graph)))
+        return dict(fetch(_attention(self.net, self.variables["params"], for_encoding(self.graph))))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
     _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
-    found = member_axis(net, sown.get("intermediates", {}), 0)
+    found = by_member(net, sown.get("intermediates", {}))
     return {
         name: found[name]["weights"][0].mean(0) for name in ("alpha", "beta", "mu") if name in found
     }

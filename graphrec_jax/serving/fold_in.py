@@ -4,15 +4,14 @@ The model sums a user's taste from their ratings and adds a vector that it learn
 user has the sum alone, which on dense data costs about 3% of RMSE.
 """
 
-from typing import Any
-
 import jax
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from graphrec_jax.graph.graph import Graph, hide
-from graphrec_jax.graph.mesh import WHOLE, lay_out, mesh_of
+from graphrec_jax.graph.graph import Graph, for_encoding, hide
+from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.graph.segments import round_up
 from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import gain_of
 from graphrec_jax.model.ensemble import members_of
@@ -24,17 +23,12 @@ _PENALTY = 20.0  # against the squared error in standard deviations
 _hide = jax.jit(hide)
 
 
-@jax.jit
-def _whole_ratings(graph: Graph) -> Any:
-    return lay_out(tuple(vars(graph.ratings).values()), mesh_of(graph), WHOLE)
-
-
 def fold_in(predictor: Predictor, graph: Graph) -> None:
     """Correct the tastes in `predictor` of users who have become frequent since training."""
     trained_on = np.asarray(graph.vocabulary.users.degree, np.int64)
     if "taste" not in predictor.users or graph.size == trained_on.sum():
         return
-    user, item, rating = jax.device_get(_whole_ratings(graph))
+    user, item, rating = (x[: graph.size] for x in jax.tree.leaves(fetch(graph.padded_ratings)))
     is_new = (trained_on < FREQUENT) & (np.bincount(user, minlength=len(trained_on)) >= FREQUENT)
     edges = np.flatnonzero(is_new[user])
     if len(edges) == 0:
@@ -43,9 +37,9 @@ def fold_in(predictor: Predictor, graph: Graph) -> None:
     # As in training, a rating is predicted from a graph that does not hold it.
     residual = np.zeros(graph.size)
     for fold in (edges[first::_FOLDS] for first in range(_FOLDS)):
-        hidden = np.zeros(graph.size, bool)
+        hidden = np.zeros(round_up(graph.size), bool)
         hidden[fold] = True
-        without = Predictor(predictor.net, predictor.variables, _hide(graph, hidden))
+        without = Predictor(predictor.net, predictor.variables, _hide(for_encoding(graph), hidden))
         residual[fold] = rating[fold] - without.predict(user[fold], item[fold])
 
     # Each user's regression is one block of a single sparse system.

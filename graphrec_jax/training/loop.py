@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import TrainingError
 from graphrec_jax.graph.graph import Graph, target_count
+from graphrec_jax.graph.vocabulary import unmarked
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.model.base import RatingModel, Variables, with_gain
 from graphrec_jax.model.ensemble import joined, members_of
 from graphrec_jax.settings import Settings
 from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.step import Method, Rates, init_state, train_until
+from graphrec_jax.training.step import Method, Rates, init_state, placed_like, train_until
 
 _REAL_GAIN = 2e-4  # the share by which validation RMSE must fall to renew the patience
 _MAX_GAIN = 1.5
@@ -50,6 +51,7 @@ class Trainer:
 
     def __init__(self, net: RatingModel, graph: Graph, valid: Dataset, settings: Settings) -> None:
         started = time.perf_counter()
+        graph = unmarked(graph)
         self.graph, self.valid, self.settings = graph, valid, settings
         self.net, (member, self.members) = net, members_of(net)
         self.method = Method(member, settings.optimiser, settings.one_in, settings.mask_targets)
@@ -63,16 +65,22 @@ class Trainer:
         )
         self.train_seconds = time.perf_counter() - started
 
-        seeds = ((settings.seed + _SEED_STRIDE * k) % 2**31 for k in range(self.members))
-        self.states = [init_state(self.method, graph, seed, given) for seed in seeds]
-        # Zero steps and one validation compile every program, so that the clocks stay apart. The
-        # other thread runs nothing, since all hosts must start their programs in one order.
-        with ThreadPoolExecutor(1) as pool:
-            step = train_until.lower(self.method, self.states[0], graph, self.rates, 0)
-            compiling = pool.submit(step.compile)
+        seeds = [(settings.seed + _SEED_STRIDE * k) % 2**31 for k in range(self.members)]
+        # Every program is compiled here, so that the clocks stay apart, and each while the next is
+        # traced. The other threads run nothing: all hosts must start their programs in one order.
+        with ThreadPoolExecutor(2) as pool:
+            first = init_state.lower(self.method, graph, seeds[0], given)
+            starting = pool.submit(first.compile)
+            state = placed_like(first.out_info, graph)
+            stepping = pool.submit(
+                train_until.lower(self.method, state, graph, self.rates, 0).compile
+            )
+            starting.result()
+            self.states = [init_state(self.method, graph, seed, given) for seed in seeds]
             self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
-        compiling.result()
-        self.advance(0)
+        stepping.result()
+        self.states[0] = train_until(self.method, self.states[0], graph, self.rates, 0)
+        jax.block_until_ready(self.states)
         self.compile_seconds = time.perf_counter() - started - self.train_seconds
         self._steps_taken = 0
 

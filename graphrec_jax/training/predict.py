@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import (
     WHOLE,
@@ -20,11 +20,12 @@ from graphrec_jax.graph.mesh import (
 )
 from graphrec_jax.graph.segments import next_multiple
 from graphrec_jax.model.base import Encodings, RatingModel, Variables, gain_of, rows
+from graphrec_jax.training.compiler import COMPILER_OPTIONS
 
 _BLOCK = 1 << 14  # pairs for each device
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _encode(net: RatingModel, params: Any, graph: Graph) -> Any:
     graph, item_row = net.condense(graph)
     users, items = cast(Any, net.apply({"params": params}, graph, method="encode"))
@@ -32,7 +33,7 @@ def _encode(net: RatingModel, params: Any, graph: Graph) -> Any:
     return lay_out((users, items), mesh_of(graph), WHOLE)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _terms(
     net: RatingModel, params: Any, users: Encodings, items: Encodings, pairs: jax.Array
 ) -> jax.Array:
@@ -55,7 +56,7 @@ class Predictor:
 
     def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
         self.net, self.variables, self.mesh = net, variables, devices_of(graph.rated.mask)
-        self.users, self.items = _encode(net, variables["params"], graph)
+        self.users, self.items = _encode(net, variables["params"], for_encoding(graph))
         self.low, self.high = float(graph.vocabulary.scale.low), float(graph.vocabulary.scale.high)
 
     def terms(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:

@@ -8,13 +8,16 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from jax.sharding import NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
 
 from graphrec_jax.graph.graph import Graph, sample_targets
-from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, lay_out, mesh_of
+from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, devices_of, lay_out, mesh_of
 from graphrec_jax.graph.vocabulary import FREQUENT
 from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
 from graphrec_jax.model.layers import TABLE
 from graphrec_jax.settings import Settings
+from graphrec_jax.training.compiler import COMPILER_OPTIONS
 
 Params = dict[str, Any]
 
@@ -23,12 +26,7 @@ OPTIMISERS = {
     "rmsprop": optax.scale_by_rms(decay=0.9, eps_in_sqrt=False),
 }
 _WARM_UP_STEPS = 5
-_COMPILER_OPTIONS = {
-    # The default order of operations on a CPU holds a fifth more memory.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    # At level 3, LLVM unrolls a loop over 32 features before it could vectorise it.
-    "xla_backend_optimization_level": 2,
-}
+_RANDOM = "threefry2x32"  # whatever the user has made JAX's default
 
 
 class Rates(NamedTuple):
@@ -67,7 +65,7 @@ class TrainState(struct.PyTreeNode):
 @partial(jax.jit, static_argnums=0, keep_unused=True)
 def init_state(method: Method, graph: Graph, seed: int, given: Params | None = None) -> TrainState:
     """`given` replaces top-level parameters; it is what `prefit` returned."""
-    init_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))
+    init_key, key = jax.random.split(jax.random.key(seed, impl=_RANDOM))
     index = jnp.zeros(1, jnp.int32)
     params = method.net.init(init_key, graph, index, index)["params"] | (given or {})
     state = TrainState(
@@ -81,10 +79,14 @@ def init_state(method: Method, graph: Graph, seed: int, given: Params | None = N
     return _divided(state, graph)
 
 
+def step_keys(key: jax.Array, step: ArrayLike) -> jax.Array:
+    """The keys of a step's targets and its dropout, `[2]`, from a `TrainState`'s key."""
+    return jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(key, impl=_RANDOM), step))
+
+
 def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) -> TrainState:
     """Draw targets, hide them, and take one step on their loss."""
-    key = jax.random.wrap_key_data(state.key, impl="threefry2x32")
-    target_key, dropout_key = jax.random.split(jax.random.fold_in(key, state.step))
+    target_key, dropout_key = step_keys(state.key, state.step)
     visible, targets = sample_targets(target_key, graph, method.one_in)
 
     # In units of the ratings' variance, the same penalty and rates suit any scale.
@@ -127,7 +129,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     return _divided(TrainState(state.step + 1, state.key, params, average, optimiser, loss), graph)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=_COMPILER_OPTIONS)
+@partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
 def train_until(
     method: Method, state: TrainState, graph: Graph, rates: Rates, stop: int
 ) -> TrainState:
@@ -142,15 +144,29 @@ def train_until(
     )
 
 
+def placed_like(shapes: TrainState, graph: Graph) -> TrainState:
+    """A state's shapes, on the devices that `init_state` gives it, to compile a step ahead."""
+    mesh = devices_of(graph.rated.mask)
+
+    def place(path: Any, leaf: Any) -> jax.ShapeDtypeStruct:
+        sharding = mesh and NamedSharding(mesh, _spec(path, leaf, device_count(mesh)))
+        return jax.ShapeDtypeStruct(
+            leaf.shape, leaf.dtype, sharding=sharding, weak_type=leaf.weak_type
+        )
+
+    return jax.tree.map_with_path(place, shapes)
+
+
 def _divided(state: TrainState, graph: Graph) -> TrainState:
-    """Split the tables, with their averages and optimiser state, among the graph's devices."""
     mesh = mesh_of(graph)
+    return jax.tree.map_with_path(
+        lambda path, leaf: lay_out(leaf, mesh, _spec(path, leaf, device_count(mesh))), state
+    )
 
-    def place(path: Any, leaf: jax.Array) -> jax.Array:
-        splits = _is_table(path) and len(leaf) % device_count(mesh) == 0
-        return lay_out(leaf, mesh, SPLIT if splits else WHOLE)
 
-    return jax.tree.map_with_path(place, state)
+def _spec(path: Any, leaf: Any, devices: int) -> PartitionSpec:
+    """The tables are split among the devices, with their averages and optimiser state."""
+    return SPLIT if _is_table(path) and leaf.shape[0] % devices == 0 else WHOLE
 
 
 def _sparsity(graph: Graph) -> jax.Array:

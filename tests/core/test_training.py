@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 
@@ -94,3 +95,13 @@ def test_the_default_beats_ridge_biases_on_real_data(real_data, name, published)
     result = gr.fit(data, max_steps=50).report.test
     assert result.count == len(test)
     assert result.rmse < gr.rmse(biases, test.rating) < published
+
+
+def test_another_split_with_the_same_sizes_compiles_nothing(caplog):
+    data = replace(SMALL, part=assign_parts(SMALL))
+    gr.fit(data, steps=1)
+    with jax.log_compiles():
+        gr.fit(replace(data, item_index=data.item_index.max() - data.item_index), steps=1)
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda x: x + 1)(0)
+        assert "Compiling" in caplog.text

@@ -15,6 +15,7 @@ import graphrec_jax as gr
 from graphrec_jax import fitting
 from graphrec_jax.baselines.centrality.device import Block
 from graphrec_jax.baselines.centrality.runner import rate_shares
+from graphrec_jax.cli.runtime import collect_less
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.graph.mesh import device_mesh, put
 from graphrec_jax.models import make_net
@@ -45,7 +46,7 @@ def trained(devices):
     model = gr.fit(DATA, devices=devices, **SETTINGS)
     graph, (train, valid, _) = model.engine.graph, gr.split(model.data, 1)
     trainer = Trainer(model.engine.net, graph, valid, model.settings)
-    step = trainer.method, trainer.state, graph, trainer.rates, 1
+    step = trainer.method, trainer.state, trainer.graph, trainer.rates, 1
     state = train_until(*step)
     compilations = compiled.count("jit(train_until)")
     memory = train_until.lower(trainer.method, state, *step[2:]).compile().memory_analysis()
@@ -105,7 +106,8 @@ def for_tpu(devices):
     state = init_state.eval_shape(method, graph, 0)
 
     def prediction(params, graph, pairs):
-        return predict._terms(net, params, *predict._encode(net, params, graph), pairs)
+        encodings = predict._encode.__wrapped__(net, params, graph)
+        return predict._terms.__wrapped__(net, params, *encodings, pairs)
 
     block = np.zeros((16, 24, 32), bool), np.zeros((16, 32), "i4"), np.zeros((16, 8), "f4")
     programs = {
@@ -126,6 +128,7 @@ def count_compilation(event, _, fun_name=None, **__):
 
 
 if __name__ == "__main__":
+    collect_less()
     jax.monitoring.register_event_duration_secs_listener(count_compilation)
     found = {
         "trained": {devices: trained(devices) for devices in (1, 4, 8)},

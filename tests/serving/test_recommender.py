@@ -91,6 +91,17 @@ def test_bad_queries_name_their_cause(call, message):
         call(trained())
 
 
+def test_a_few_more_ratings_do_not_compile_the_encoder_again(caplog):
+    model, known = trained(), parts()[0]
+    popular = known[known["item"] == known["item"].mode()[0]]
+    more = popular[:1].assign(user=known["user"][~known["user"].isin(popular["user"])].mode()[0])
+    with jax.log_compiles():
+        assert model.add(more).engine.graph.size == model.engine.graph.size + 1
+        assert "jit(_encode)" not in caplog.text
+        gr.fit(DATA, model="mean").add(known.assign(user=-known["user"]))
+        assert "jit(_encode)" in caplog.text
+
+
 def test_links_need_a_model_that_was_trained_with_some():
     model = gr.fit(gr.load(DATA.to_frame()), model="socialmf", steps=1)
     with pytest.raises(gr.InputError, match="no links"):
