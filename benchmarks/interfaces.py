@@ -9,6 +9,7 @@ group of calls shares a fresh process in which only NumPy, pandas and SciPy are 
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -33,8 +34,9 @@ from graphrec_jax.settings import Settings
 
 PAIRS, USERS, GENRES, TRIALS = 100_000, 1000, 12, 2
 READ_A_RUN = ("evaluate", "predict", "recommend", "recommend-1000", "explain")
+QUICK = ("graphrec", "--quick", "--models", "biases", "graphrec", "--presets", "default")
 GROUPS = {
-    "commands": ("inspect", "train", *READ_A_RUN, "centrality", "tune"),
+    "commands": ("inspect", "train", *READ_A_RUN, "centrality", "tune", "bench", "reproduce"),
     "fitting": ("gr.load", "gr.split", "gr.build_graph", "gr.fit"),
     "serving": (
         "Recommender.load",
@@ -42,7 +44,7 @@ GROUPS = {
     ),
     "core": ("net.init", "net.apply", "gradient-step"),
 }
-ROWS = (*GROUPS["commands"], "bench", *GROUPS["fitting"], *GROUPS["serving"], *GROUPS["core"])
+ROWS = tuple(row for rows in GROUPS.values() for row in rows)
 
 Times = dict[str, list[float]]  # seconds cold and warm, by row
 
@@ -91,7 +93,7 @@ def command_lines(job: Job) -> dict[str, list[Any]]:
     users, bound = [f"--user={user}" for user in job.users], f"--max-steps={job.steps}"
     return {
         "inspect": ["inspect", job.source],
-        "train": ["train", job.source, bound, "--out", job.run, "--overwrite"],
+        "train": ["train", job.source, bound, "--out", job.run],
         "evaluate": ["evaluate", job.run],
         "predict": ["predict", job.run, job.folder / "pairs.csv"],
         "recommend": ["recommend", job.run, users[0]],
@@ -100,6 +102,7 @@ def command_lines(job: Job) -> dict[str, list[Any]]:
         "centrality": ["centrality", job.source, *job.factors],
         "tune": ["tune", job.source, bound, f"--trials={TRIALS}"],
         "bench": ["bench", job.source, bound, "--rounds=1"],
+        "reproduce": ["reproduce", *QUICK, "--data", job.source, "--out", job.folder / "tables"],
     }
 
 
@@ -115,8 +118,13 @@ def time_command(words: list[Any], times: int = 2) -> list[float]:
         if done.returncode:
             sys.exit(f"{done.stderr}graphrec {words[0]} ended with status {done.returncode}")
 
+    def afresh(cache: str) -> float:
+        if "--out" in words:  # or else the command would resume, or refuse
+            shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
+        return seconds_of(partial(run, cache))
+
     with tempfile.TemporaryDirectory() as cache:
-        return [seconds_of(partial(run, cache)) for _ in range(times)]
+        return [afresh(cache) for _ in range(times)]
 
 
 def fitting(job: Job, timed: Callable[..., Any]) -> None:
@@ -128,13 +136,14 @@ def fitting(job: Job, timed: Callable[..., Any]) -> None:
 
 def serving(job: Job, timed: Callable[..., Any]) -> None:
     model = timed("Recommender.load", lambda: gr.Recommender.load(job.run), needed=True)
-    newcomer = job.pairs.drop_duplicates("item")[:10].assign(user=-1)
+    rated = job.pairs.drop_duplicates("item").assign(user=-1)
+    newcomers = iter([rated[:10], rated[:11]])  # as in use, no two graphs have one size
     timed("model.evaluate", model.evaluate)
     timed("model.predict", lambda: model.predict(job.pairs["user"], job.pairs["item"]))
     timed("model.recommend", lambda: model.recommend(job.users[0]))
     timed("model.recommend-1000", lambda: model.recommend(job.users))
     timed("model.explain", lambda: model.explain(job.users[0], job.pairs["item"][0]))
-    timed("model.add", lambda: model.add(ratings=newcomer))
+    timed("model.add", lambda: model.add(ratings=next(newcomers)))
     with tempfile.TemporaryDirectory(dir=job.folder) as copies:
         timed("model.save", lambda: model.save(tempfile.mkdtemp(dir=copies)))
 
@@ -147,7 +156,9 @@ def core(job: Job, timed: Callable[..., Any]) -> None:
     graph, net, key = gr.build_graph(train), gr.GraphRec(), jax.random.key(0)
     optimiser, queries = optax.adam(0.005), (graph, test.user_index, test.item_index)
 
-    @jax.jit
+    jit = partial(jax.jit, compiler_options=gr.COMPILER_OPTIONS)
+
+    @jit
     def step(variables: Any, state: Any, graph: gr.Graph, key: jax.Array) -> Any:
         visible, targets = gr.sample_targets(key, graph)
 
@@ -159,7 +170,7 @@ def core(job: Job, timed: Callable[..., Any]) -> None:
         return optax.apply_updates(variables, updates), state
 
     variables = timed("net.init", partial(jax.jit(net.init), key, *queries), needed=True)
-    timed("net.apply", partial(jax.jit(net.apply), variables, *queries))
+    timed("net.apply", partial(jit(net.apply), variables, *queries))
     timed("gradient-step", partial(step, variables, optimiser.init(variables), graph, key))
 
 
@@ -222,7 +233,7 @@ def main() -> None:
         choices=(*GROUPS, *ROWS),
         default=GROUPS,
         metavar="ROW",
-        help="groups or rows: %(choices)s (default: all but bench)",
+        help="groups or rows: %(choices)s (default: all)",
     )
     add("--keep", type=Path, metavar="FOLDER", help="keep and reuse generated files and runs here")
     add("--json", action="store_true", help="print one JSON object")

@@ -14,8 +14,8 @@ def test_it_has_a_valid_line_for_each_command(tmp_path):
     assert len(data) == 2000
     assert min(len(data.truster), len(data.factors)) > 0
     lines, parser = interfaces.command_lines(job), build_parser()
-    assert set(lines) == {*interfaces.GROUPS["commands"], "bench"}
-    assert {words[0] for words in lines.values()} == set(COMMANDS) - {"reproduce"}
+    assert set(lines) == set(interfaces.GROUPS["commands"])
+    assert {words[0] for words in lines.values()} == set(COMMANDS)
     for words in lines.values():
         parser.parse_args(list(map(str, words)))
 
