@@ -1,6 +1,5 @@
 """The attention network, and the aggregation that it weighs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -10,10 +9,7 @@ import jax.numpy as jnp
 from graphrec_jax.graph.aggregate import Scorer, aggregate
 from graphrec_jax.graph.blocks import NARROW, row_sums
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.layers import Affine, Linear, relu, written_out
-
-# Called as `attention(features, dtype, name=...)`. The module maps (messages, queries) to a Scorer.
-AttentionClass = Callable[..., nn.Module]
+from graphrec_jax.model.layers import Affine, Linear, ModuleClass, relu
 
 
 class Attention(nn.Module):
@@ -50,7 +46,7 @@ class Aggregator(nn.Module):
     """`σ(W Σ attention · message + b)` over each node's neighbours: hI, hS or z in the paper."""
 
     features: int
-    attention: AttentionClass | None  # None takes the mean
+    attention: ModuleClass | None  # None takes the mean
     null_neighbour: bool
     dtype: Any = jnp.float32
 
@@ -61,8 +57,6 @@ class Aggregator(nn.Module):
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
         scorer = null_score = None
         if self.attention is not None:
-            if self.attention is not Attention:
-                queries = written_out(queries, self.dtype)
             scorer = self.attention(self.features, self.dtype, name="attention")(messages, queries)
         if self.null_neighbour:
             null_score = self.param("null_score", nn.initializers.ones, ())

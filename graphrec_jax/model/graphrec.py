@@ -10,10 +10,18 @@ from jax.typing import ArrayLike
 from graphrec_jax.graph.aggregate import aggregate
 from graphrec_jax.graph.blocks import row_sums, take
 from graphrec_jax.graph.graph import Graph, Opinions, condense
-from graphrec_jax.model.attention import Aggregator, Attention, AttentionClass
+from graphrec_jax.model.attention import Aggregator, Attention
 from graphrec_jax.model.base import Encodings, RatingModel
 from graphrec_jax.model.evidence import Evidence, RidgeBiases
-from graphrec_jax.model.layers import Affine, Embedding, Linear, Table, relu, written_out
+from graphrec_jax.model.layers import (
+    Affine,
+    Embedding,
+    Linear,
+    ModuleClass,
+    Table,
+    relu,
+    written_out,
+)
 from graphrec_jax.model.taste import Taste
 from graphrec_jax.settings import Settings
 
@@ -69,7 +77,8 @@ class GraphRec(RatingModel):
         opinions: whether messages carry the rating.
         social: whether to read the links, if the graph has any.
         item_factors: whether to read the items' factors, if the graph has any.
-        attention: the module class that scores edges; see `Attention`.
+        attention, message, aggregator, decoder: module classes to use in place of `Attention`,
+            `OpinionMessage`, `Aggregator` and `Head`. Each is built and called as that one is.
         dropout: the rate on messages and encodings, when called with `train=True`.
         dtype: the type of matrix products and gathered rows. Weights and sums are float32.
     """
@@ -83,17 +92,20 @@ class GraphRec(RatingModel):
     opinions: bool = True
     social: bool = True
     item_factors: bool = False
-    attention: AttentionClass = Attention
+    attention: ModuleClass = Attention
     dropout: float = 0.0
     dtype: Any = jnp.float32
+    message: ModuleClass = OpinionMessage
+    aggregator: ModuleClass = Aggregator
+    decoder: ModuleClass = Head
 
     def setup(self) -> None:
-        self.head = Head(self.features, 1 if self.paper else 2, self.dtype)
+        self.head = self.decoder(self.features, 1 if self.paper else 2, self.dtype)
 
     @nn.nowrap
     def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
         # Items stay apart wherever something may tell them apart, or looks at their edges.
-        own_code = type(self) is not GraphRec or self.attention is not Attention
+        own_code = type(self) is not GraphRec or self._has_own_encoder()
         by_id = self.paper or self._reads_factors(graph)
         watched = self.scope is not None and self.is_mutable_collection("intermediates")
         if own_code or by_id or watched or (train and self.dropout):
@@ -121,9 +133,9 @@ class GraphRec(RatingModel):
         def linear(name: str, x: jax.Array, use_bias: bool = True) -> jax.Array:
             return Linear(d, self.dtype, use_bias, name=name)(x)
 
-        def aggregator(name: str, attends: bool) -> Aggregator:
+        def aggregator(name: str, attends: bool) -> nn.Module:
             attention = self.attention if attends else None
-            return Aggregator(d, attention, not self.paper, self.dtype, name=name)
+            return self.aggregator(d, attention, not self.paper, self.dtype, name=name)
 
         def skip(x: jax.Array, earlier: jax.Array | Affine) -> jax.Array:
             return x if self.paper else x + written_out(earlier, self.dtype)
@@ -141,14 +153,18 @@ class GraphRec(RatingModel):
             q = Linear(d, name="q").deferred(evidence.items.summary)
         if self._reads_factors(graph):
             q = written_out(q, self.dtype) + self._from_factors(graph, d, "factor_q")
+        if (
+            self._has_own_encoder()
+        ):  # only the built-in modules take rows that are not multiplied out
+            p, q = written_out(p, self.dtype), written_out(q, self.dtype)
         e = None
         if self.opinions:
             e = self.param("e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d))
 
-        x = drop(OpinionMessage(d, self.dtype, name="x")(q, e, graph.item_opinions))
+        x = drop(self.message(d, self.dtype, name="x")(q, e, graph.item_opinions))
         h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p), p)
 
-        f = drop(OpinionMessage(d, self.dtype, name="f")(p, e, graph.user_opinions))
+        f = drop(self.message(d, self.dtype, name="f")(p, e, graph.user_opinions))
         z = skip(aggregator("mu", self.user_attention)(graph.raters, f, q), q)
 
         h = h_item
@@ -216,6 +232,11 @@ class GraphRec(RatingModel):
         if self._reads_factors(graph):
             item += self._from_factors(graph, k, "factor_taste")
         return user, item
+
+    @nn.nowrap
+    def _has_own_encoder(self) -> bool:
+        built_in = Attention, OpinionMessage, Aggregator
+        return (self.attention, self.message, self.aggregator) != built_in
 
     @nn.nowrap
     def _reads_factors(self, graph: Graph) -> bool:

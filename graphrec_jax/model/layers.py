@@ -1,5 +1,6 @@
 """Small layers that the parts of the model share."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,6 +13,8 @@ from graphrec_jax.graph.vocabulary import FREQUENT, Roster
 from graphrec_jax.model.product import product
 
 TABLE = "table"  # parameters of this name have their own learning rate and an L2 penalty
+
+ModuleClass = Callable[..., nn.Module]
 
 
 @jax.custom_jvp
