@@ -41,4 +41,5 @@ def test_a_released_ensemble_that_was_stopped_resumes(tmp_path):
     resumed = gr.fit(model.data, out=tmp_path, resume=True, **asdict(model.settings))
     assert (resumed.report.resumed_from, resumed.report.steps) == (20, 30)
     assert resumed.history[0] == model.history[0]
-    assert resumed.report.validation.rmse == pytest.approx(0.648, abs=0.01)
+    # What the release itself reached. Only a change to the step or its draws may move this.
+    assert resumed.history[-1]["loss"] == pytest.approx(0.360219, abs=2e-4)
