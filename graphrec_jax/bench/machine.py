@@ -19,8 +19,9 @@ _CPU_STREAM_BYTES, _ACCELERATOR_STREAM_BYTES = 1 << 29, 1 << 31  # far larger th
 def describe() -> dict[str, Any]:
     device, processor = jax.devices()[0], _processor()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cpu = f"{processor}, {cores} {'core' if cores == 1 else 'cores'}"
     return {
-        "name": f"{processor}, {cores} cores" if device.platform == "cpu" else device.device_kind,
+        "name": cpu if device.platform == "cpu" else device.device_kind,
         "platform": device.platform,
         "processor": processor,
         "cores": cores,

@@ -61,7 +61,10 @@ def table(group: Group) -> list[list[str]]:
 
 def hardware(row: Row) -> str:
     name = str(row["machine"]["name"])
-    return name if row["devices"] == 1 else f"{row['devices']} × {name}"
+    if row["devices"] == 1:
+        return name
+    on_cpu = row["machine"]["platform"] == "cpu"
+    return f"{name}, as {row['devices']} devices" if on_cpu else f"{row['devices']} × {name}"
 
 
 def _title(row: Row, varying: list[str]) -> str:

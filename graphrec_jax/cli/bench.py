@@ -142,6 +142,7 @@ def _measure(args: argparse.Namespace, names: Sequence[str]) -> Iterator[dict[st
     for (name, task), settings in product(tasks, sweep):
         note(f"Timing {name} at d = {settings.features} in {settings.precision}")
         label = f"{Path(name).name.replace(':', '-')}-{settings.features}-{settings.precision}"
+        label += f"-on-{args.devices}" * (args.devices > 1)
         trace = args.profile and os.path.join(args.profile, label)
         task = replace(task, settings=settings, devices=args.devices)
         yield measure(name, task, args.rounds, args.round_seconds, trace)

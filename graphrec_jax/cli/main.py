@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from graphrec_jax.cli.devices import joined, leave_job
+from graphrec_jax.cli.output import drop_output
 from graphrec_jax.cli.runtime import collect_less
 from graphrec_jax.errors import InputError, TrainingError
 
@@ -45,7 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with joined(args):
             args.run(args)
+            sys.stdout.flush()
         return 0
+    except BrokenPipeError:
+        drop_output()
+        status = 141
     except (InputError, TrainingError) as error:
         print(f"graphrec: {error}", file=sys.stderr)
         status = 2 if isinstance(error, InputError) else 1

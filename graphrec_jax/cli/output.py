@@ -1,6 +1,7 @@
 """Results on standard output and messages on standard error. Users' text stays text."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -26,4 +27,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_column(Text(title), justify="right" if position else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    Console().print(table)
+    console = Console()
+    with console.capture() as drawn:  # on a closed pipe, Rich would exit with a status of its own
+        console.print(table)
+    print(drawn.get(), end="", flush=True)
+
+
+def drop_output() -> None:
+    """Discard what is left for a reader, such as `head`, that has had enough."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

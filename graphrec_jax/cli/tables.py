@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from graphrec_jax.cli.output import note, print_json
+from graphrec_jax.cli.output import drop_output, note, print_json
 from graphrec_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,8 +67,8 @@ def write_table(frame: pd.DataFrame, output: str | None, as_json: bool) -> None:
         try:
             sys.stdout.buffer.write(_delimited(",", frame))
             sys.stdout.buffer.flush()
-        except BrokenPipeError:  # the reader, such as `head`, has had enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # the work is done, so this is no failure
+            drop_output()
 
 
 def records(frame: pd.DataFrame) -> Any:

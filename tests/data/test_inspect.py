@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -74,3 +75,13 @@ def test_real_data(real_data, monkeypatch, capsys, arguments, counts):
     monkeypatch.chdir(folder)
     summary = inspect(capsys, *arguments.split())
     assert tuple(summary[k] for k in ("users", "items", "ratings", "links", "factors")) == counts
+
+
+@pytest.mark.parametrize("more", [[], ["--json"]])
+def test_a_reader_that_has_gone_causes_no_message(more):
+    read, write = os.pipe()
+    os.close(read)
+    words = [sys.executable, "-m", "graphrec_jax", "inspect", "demo", *more]
+    done = subprocess.run(words, stdout=write, stderr=subprocess.PIPE, text=True)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (141, "")
