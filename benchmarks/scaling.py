@@ -43,7 +43,10 @@ def generated(shape: str, millions: float) -> Dataset:
 
 
 def compiled_step(data: Dataset, devices: int) -> Any:
-    method, graph = Method(make_net(make_settings())), build_graph(data, mesh=device_mesh(devices))
+    method, graph = (
+        Method(make_net(make_settings()), all_visible=True),
+        build_graph(data, mesh=device_mesh(devices)),
+    )
     return train_until.lower(method, init_state(method, graph, 0), graph, Rates(), 1).compile()
 
 
@@ -87,7 +90,7 @@ def shares(shape: str, millions: float, devices: int, figures: list[str]) -> dic
 def growth(shape: str, millions: float, devices: int | None, steps: int) -> dict[str, Any]:
     """The median step, and the peak memory of the whole process, generating included."""
     data, settings, mesh = generated(shape, millions), make_settings(), device_mesh(devices)
-    method, graph = Method(make_net(settings)), build_graph(data, mesh=mesh)
+    method, graph = Method(make_net(settings), all_visible=True), build_graph(data, mesh=mesh)
     state = init_state(method, graph, 0)
     step = train_until.lower(method, state, graph, Rates(), 1).compile()
     seconds = []

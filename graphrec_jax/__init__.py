@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         eigenvector_centrality as eigenvector_centrality,
     )
     from graphrec_jax.data.dataset import Dataset as Dataset
+    from graphrec_jax.data.load import extend as extend
     from graphrec_jax.data.load import load as load
     from graphrec_jax.data.split import split as split
     from graphrec_jax.data.synthetic import generate as generate
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
     from graphrec_jax.graph.build import build_graph as build_graph
     from graphrec_jax.graph.graph import Graph as Graph
     from graphrec_jax.graph.graph import hide as hide
-    from graphrec_jax.graph.graph import sample_targets as sample_targets
     from graphrec_jax.graph.mesh import device_mesh as device_mesh
+    from graphrec_jax.graph.targets import sample_targets as sample_targets
+    from graphrec_jax.graph.vocabulary import unmarked as unmarked
     from graphrec_jax.metrics import mae as mae
     from graphrec_jax.metrics import rmse as rmse
     from graphrec_jax.model.attention import Attention as Attention
@@ -57,6 +59,7 @@ _HOMES = {
     "build_graph": "graph.build",
     "device_mesh": "graph.mesh",
     "eigenvector_centrality": "baselines.centrality.power",
+    "extend": "data.load",
     "fit": "fitting",
     "generate": "data.synthetic",
     "hide": "graph.graph",
@@ -64,11 +67,12 @@ _HOMES = {
     "load": "data.load",
     "mae": "metrics",
     "rmse": "metrics",
-    "sample_targets": "graph.graph",
+    "sample_targets": "graph.targets",
     "split": "data.split",
     "train_step": "training.step",
     "train_until": "training.step",
     "tune": "tuning",
+    "unmarked": "graph.vocabulary",
 }
 __all__ = sorted(_HOMES)
 

@@ -14,7 +14,7 @@ from graphrec_jax.graph.vocabulary import Roster
 
 
 def frozen(module: nn.Module, name: str, initial: jax.Array) -> jax.Array:
-    return jax.lax.stop_gradient(module.param(name, lambda _: initial))
+    return jax.lax.stop_gradient(module.param(name, lambda _: initial.astype(jnp.float32)))
 
 
 def frozen_statistic(

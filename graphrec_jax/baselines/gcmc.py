@@ -43,11 +43,13 @@ class Convolution(nn.Module):
         steps = Embedding(levels * self.features, True, 0.01, name="own")(neighbours)
         up_to = jnp.tril(jnp.ones((levels, levels)))
         own = jnp.einsum("rs,nsd->nrd", up_to, steps.reshape(-1, levels, self.features))
-        shared = self.param("shared", nn.initializers.normal(1.0), (levels, self.features))
+        shared = self.param(
+            "shared", nn.initializers.normal(1.0), (levels, self.features), jnp.float32
+        )
         own = take(own.reshape(-1, self.features), pairs.node * levels + pairs.level)
         own = nn.Dropout(self.dropout, broadcast_dims=(1,), deterministic=not train)(own)
         messages = (own + take(shared, pairs.level)).astype(self.dtype)
-        shrinkage = self.param("log_shrinkage", nn.initializers.ones, ())
+        shrinkage = self.param("log_shrinkage", nn.initializers.ones, (), jnp.float32)
         return nn.relu(aggregate(edges, messages, null_score=shrinkage).output)
 
 
@@ -96,8 +98,8 @@ class GCMC(RatingModel):
 
         # Q_r = Σ_s a_rs P_s, so `u P_s` is computed once for each user.
         projected = Linear(_BASES * d, self.dtype, use_bias=False, name="P")(u)
-        a = self.param("a", nn.initializers.normal(0.3), (_BASES, len(levels)))
-        prior = self.param("prior", nn.initializers.zeros, levels.shape)
+        a = self.param("a", nn.initializers.normal(0.3), (_BASES, len(levels)), jnp.float32)
+        prior = self.param("prior", nn.initializers.zeros, levels.shape, jnp.float32)
         shared = {"a": a, "prior": prior, "levels": levels}
         shared = {name: jnp.broadcast_to(x, (len(u), *x.shape)) for name, x in shared.items()}
         user_side = {"encoding": u, "projected": projected.reshape(-1, _BASES, d)}

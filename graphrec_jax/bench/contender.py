@@ -15,8 +15,8 @@ from graphrec_jax.bench.task import Task
 from graphrec_jax.bench.timing import seconds_of
 from graphrec_jax.errors import TrainingError
 from graphrec_jax.graph.build import build_graph
-from graphrec_jax.graph.graph import sample_targets, target_count
 from graphrec_jax.graph.mesh import device_mesh
+from graphrec_jax.graph.targets import sample_targets, target_count
 from graphrec_jax.metrics import score
 from graphrec_jax.models import compute_type, make_net
 from graphrec_jax.training.loop import Trainer
@@ -82,7 +82,8 @@ class Ours:
             settings.features * np.dtype(compute_type(settings)).itemsize,
             sum(leaf.size for leaf in jax.tree.leaves(self.trainer.state.params)),
         )
-        speed = machine.bandwidth() * self.task.devices
+        # CPU devices share one memory.
+        speed = machine.bandwidth() * (1 if jax.default_backend() == "cpu" else self.task.devices)
         return {"bytes": size, "bytes_per_second": speed, "seconds": size / speed}
 
     def profile(self, folder: str) -> None:

@@ -1,5 +1,6 @@
 """The user's own ids, and the dense indices that stand for them in arrays."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -97,6 +98,11 @@ class Ids:
         elif self.labels.dtype == np.int64 and new.dtype == "str":
             new = narrow(new)
         return Ids(self.labels.append(new)), index
+
+    def checksum(self, size: int | None = None) -> tuple[int, int]:
+        """The size and CRC of the labels' text, or of its start. `including` only lengthens it."""
+        text = "\0".join([*_text(self.labels).tolist(), ""]).encode()[:size]
+        return len(text), zlib.crc32(text)
 
     def _find(self, labels: pd.Index) -> NDArray[np.int32]:
         if labels.dtype == np.int64:

@@ -77,6 +77,10 @@ def zeros_of(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, jnp.float32), tree)
 
 
+def added(totals: Any, terms: Any) -> Any:
+    return jax.tree.map(lambda total, term: total + term.astype(total.dtype), totals, terms)
+
+
 def in_types_of(inputs: Any, totals: Any) -> Any:
     return jax.tree.map(lambda x, total: total.astype(x.dtype), inputs, totals)
 
@@ -105,7 +109,7 @@ def _map_backward(function: Callable[..., jax.Array], saved: Any, cotangent: jax
                 jax.tree.map(lambda total, x, index=index: add_rows(total, index, x), total, rows)
                 for total, index, rows in zip(totals[0], at, by_rows, strict=True)
             )
-            return (by_table, jax.tree.map(jnp.add, totals[1], by_parameter)), None
+            return (by_table, added(totals[1], by_parameter)), None
 
         return None, jax.lax.scan(add_block, zeros_of(inputs), blocks)[0]
 
@@ -117,4 +121,4 @@ _map.defvjp(lambda function, *inputs: (_map(function, *inputs), inputs), _map_ba
 
 def row_sums(rows: jax.Array) -> jax.Array:
     """`rows.sum(-1)`. As a product, a CPU fuses it with the work that makes the rows."""
-    return jnp.matmul(rows, jnp.ones(rows.shape[-1]), precision="highest")
+    return jnp.matmul(rows, jnp.ones(rows.shape[-1], jnp.float32), precision="highest")

@@ -32,7 +32,7 @@ def build_graph(
     Args:
         data: the training ratings. Everything in the graph is visible to the model.
         vocabulary: that of the graph which a model was trained on, so that its weights fit this
-            one too. `data` must then number the old ids as before.
+            one too. `data` must then number the old ids as before, as `extend` does.
         width: neighbours in a tile. By default each relation's degrees choose it.
         block_slots: edges in a block, which bounds the aggregation's memory. By default the
             platform chooses it. Neither this nor `width` changes a result.
@@ -56,10 +56,13 @@ def build_graph(
     item_degree = np.diff(by_item.indptr)
 
     if vocabulary is None:
-        scale, users, items = find_scale(rating), make_roster(user_degree), make_roster(item_degree)
+        scale = find_scale(rating)
+        users = make_roster(user_degree).replace(ids=data.users.checksum())
+        items = make_roster(item_degree).replace(ids=data.items.checksum())
     else:
         scale = vocabulary.scale
-        users, items = vocabulary.users.with_rows(user_rows), vocabulary.items.with_rows(item_rows)
+        users = vocabulary.users.grown(data.users, user_rows)
+        items = vocabulary.items.grown(data.items, item_rows)
 
     level, levels = scale.level_of(rating), len(scale.levels)
     item_opinions, item_source = _opinions(item, level, items, levels, mesh)

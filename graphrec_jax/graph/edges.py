@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.graph.blocks import NARROW, add_rows, in_types_of, row_sums, take_rows, zeros_of
+from graphrec_jax.graph.blocks import (
+    NARROW,
+    add_rows,
+    added,
+    in_types_of,
+    row_sums,
+    take_rows,
+    zeros_of,
+)
 from graphrec_jax.graph.mesh import device_count, mesh_of, on_each_device
 from graphrec_jax.graph.segments import Segments
 
@@ -121,7 +129,7 @@ def _score_backward(score: Callable[..., jax.Array], saved: Any, cotangent: jax.
             # This pass is dropped as dead code unless the scorer has parameters of its own.
             flat = source.ravel(), owner.repeat(source.shape[1]), cotangent.ravel()
             by_parameter = list(pulled(*flat)[2:])
-            return (by_query, jax.tree.map(jnp.add, totals[1], by_parameter)), None
+            return (by_query, added(totals[1], by_parameter)), None
 
         blocks = ends.source, ends.owner, cotangent
         others = jax.lax.scan(add_block, zeros_of((queries, parameters)), blocks)[0]

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.typing import ArrayLike
 
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.blocks import take
 from graphrec_jax.graph.hosts import readable
-from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
 from graphrec_jax.graph.segments import Segments, derived
 from graphrec_jax.graph.vocabulary import Roster, Vocabulary, unmarked
 
@@ -53,7 +54,7 @@ class Graph(struct.PyTreeNode):
     """Ratings and links in fixed shapes.
 
     Per-node arrays have a row for each id, then at least one row for a node with no edges. The
-    last row stands for any unknown id.
+    last row stands for any unknown id. After `for_encoding`, `padded_ratings` and `size` are None.
     """
 
     rated: Segments  # each user's items; sources are rows of `item_opinions`
@@ -75,8 +76,19 @@ class Graph(struct.PyTreeNode):
         return jax.tree.map(lambda column: readable(column)[: self.size], self.padded_ratings)
 
 
-def hide(graph: Graph, hidden: jax.Array) -> Graph:
+def hide(graph: Graph, hidden: ArrayLike) -> Graph:
     """Mask ratings in both directions. `hidden` is bool `[ratings]`, as in `graph.ratings`."""
+    hidden = jnp.asarray(hidden)
+    if (hidden.dtype, hidden.shape) != (bool, (graph.size,)):
+        raise InputError(
+            f"hide takes a boolean for each of the {graph.size:,} ratings in graph.ratings, not "
+            f"{hidden.dtype} of shape {hidden.shape}"
+        )
+    return masked(graph, hidden)
+
+
+def masked(graph: Graph, hidden: jax.Array) -> Graph:
+    """`hide`, where `hidden` may be padded with False."""
     hidden = jnp.append(hidden, False)
 
     def without(segments: Segments) -> Segments:
@@ -120,31 +132,3 @@ def for_encoding(graph: Graph) -> Graph:
     changes["condensed"] = small and small.replace(raters=lean(small.raters))
     changes["padded_ratings"] = changes["size"] = None
     return unmarked(graph.replace(**changes))
-
-
-def target_count(graph: Graph, one_in: int) -> int:
-    """How many ratings `sample_targets` draws."""
-    return max(1, graph.size // one_in)
-
-
-def sample_targets(key: jax.Array, graph: Graph, one_in: int = 4) -> tuple[Graph, Ratings]:
-    """Draw one in `one_in` ratings as targets. Return the graph without them, and the targets.
-
-    A rating that stays in the graph can be read off its own edge, which no held-out rating can.
-    Each run of `one_in` ratings gives one target, and the last run takes the remainder. So shapes
-    are static, nothing is sorted, and every target is a real rating.
-    """
-    count, run = target_count(graph, one_in), min(one_in, graph.size)
-    rest = graph.size - count * run
-    lengths = run + jnp.where(jnp.arange(count) == count - 1, rest, 0)
-    # `randint` would draw twice as many bits, to mend a bias that is 1e-9 here.
-    drawn = (jax.random.bits(key, (count,), "uint32") % lengths.astype("uint32")).astype("int32")
-    drawn = lay_out(drawn, mesh_of(graph), SPLIT)
-    in_runs, in_rest = drawn[:, None] == jnp.arange(run), drawn[-1] == run + jnp.arange(rest)
-
-    def pick(column: jax.Array) -> jax.Array:
-        picked = jnp.where(in_runs, column[: count * run].reshape(count, run), 0).sum(1)
-        return jnp.where(drawn < run, picked, jnp.where(in_rest, column[count * run :], 0).sum())
-
-    hidden = jnp.concatenate([in_runs.ravel(), in_rest])
-    return hide(graph, hidden), jax.tree.map(pick, graph.ratings)

@@ -1,17 +1,21 @@
 """What trained weights are tied to: the rating scale, and which id has which embedding."""
 
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from flax import struct
 from numpy.typing import NDArray
 
+from graphrec_jax.data.ids import Ids
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.scale import Scale
 from graphrec_jax.graph.segments import round_up
 
 FREQUENT = 3  # training ratings that make a node frequent
+
+_Tree = TypeVar("_Tree")
 
 
 class Roster(struct.PyTreeNode):
@@ -23,15 +27,29 @@ class Roster(struct.PyTreeNode):
 
     degree: jax.Array  # float32 [rows]: training ratings, masked or not
     rank: jax.Array  # int32 [rows]: the row in an embedding table
-    mark: str = struct.field(pytree_node=False)  # tells apart rosters with other degrees
+    ratings: int = struct.field(pytree_node=False)  # the sum of the degrees
     rated: int = struct.field(pytree_node=False)  # table rows that hold all nodes with a rating
     frequent: int = struct.field(pytree_node=False)  # table rows that hold all frequent nodes
+    # Checksums of the degrees, and of the ids that the rows stand for. None checks nothing.
+    degrees: int | None = struct.field(pytree_node=False, default=None)
+    ids: tuple[int, int] | None = struct.field(pytree_node=False, default=None)
 
-    def with_rows(self, rows: int) -> "Roster":
+    @property
+    def mark(self) -> str:
+        """What weights remember of their roster. Two marks agree if one starts with the other."""
+        checksum = "" if self.degrees is None else f", degrees {self.degrees:08x}"
+        return f"of {self.ratings} ratings{checksum}"
+
+    def grown(self, ids: Ids, rows: int) -> "Roster":
         """The same roster for a graph with more nodes. The new ones have no embedding."""
+        if self.ids is not None and ids.checksum(self.ids[0]) != self.ids:
+            raise InputError(
+                "this data numbers its ids in another way than the vocabulary's did; add the new "
+                "rows to that data with extend(data, ratings, trust)"
+            )
         grow = (0, max(0, rows - len(self.degree)))
         degree, rank = (jax.device_put(np.pad(x, grow)[:rows]) for x in (self.degree, self.rank))
-        return self.replace(degree=degree, rank=rank)
+        return self.replace(degree=degree, rank=rank, ids=self.ids or ids.checksum())
 
     def rows(self, nodes: NDArray[np.integer]) -> "Roster":
         """The roster of some nodes, `[rows]`, on the host."""
@@ -48,22 +66,25 @@ def make_roster(degree: NDArray[np.integer]) -> Roster:
     """The roster of nodes with these degrees, `[rows]`."""
     rank = np.empty(len(degree), np.int32)
     rank[np.argsort(-degree, kind="stable")] = np.arange(len(degree))
-    checksum = zlib.crc32(np.trim_zeros(degree, "b").astype("<i4").tobytes())
     return Roster(
         degree=jax.device_put(degree.astype(np.float32)),
         rank=jax.device_put(rank),
-        mark=f"of {degree.sum(dtype=np.int64)} ratings, degrees {checksum:08x}",
+        ratings=int(degree.sum(dtype=np.int64)),
         rated=round_up(int((degree > 0).sum())),
         frequent=round_up(int((degree >= FREQUENT).sum())),
+        degrees=zlib.crc32(np.trim_zeros(degree, "b").astype("<i4").tobytes()),
     )
 
 
-def unmarked(graph: Any) -> Any:
-    """For code that made the weights itself: splits of one size then share a compiled program."""
+def unmarked(graph: _Tree) -> _Tree:
+    """`graph` without the checksums that tell it from another split of the same size.
+
+    Such splits then stack, and share a compiled program. Each must be given its own weights.
+    """
 
     def is_roster(part: Any) -> bool:
         return isinstance(part, Roster)
 
     return jax.tree.map(
-        lambda x: x.replace(mark="") if is_roster(x) else x, graph, is_leaf=is_roster
+        lambda x: x.replace(degrees=None, ids=None) if is_roster(x) else x, graph, is_leaf=is_roster
     )

@@ -25,7 +25,7 @@ class Attention(nn.Module):
     @nn.compact
     def __call__(self, messages: jax.Array, queries: jax.Array | Affine) -> Scorer:
         """Takes messages `[sources, d]` and queries `[owners, d]`."""
-        w2 = self.param("w2", nn.initializers.normal(0.1), (self.features,))
+        w2 = self.param("w2", nn.initializers.normal(0.1), (self.features,), jnp.float32)
 
         # `w2 · relu(x)` is `sign(w2) · relu(|w2| x)`. In this form the gradient of `w2` comes
         # from the keys and queries, and the backward pass keeps nothing for it on the edges.
@@ -59,7 +59,7 @@ class Aggregator(nn.Module):
         if self.attention is not None:
             scorer = self.attention(self.features, self.dtype, name="attention")(messages, queries)
         if self.null_neighbour:
-            null_score = self.param("null_score", nn.initializers.ones, ())
+            null_score = self.param("null_score", nn.initializers.ones, (), jnp.float32)
         summed, weights = aggregate(neighbours, messages.astype(self.dtype), scorer, null_score)
         self.sow("intermediates", "weights", weights)
         return relu(Linear(self.features, self.dtype, name="output")(summed))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.model.base import Encodings, RatingModel
+from graphrec_jax.model.layers import MARKS
 
 
 class Ensemble(RatingModel):
@@ -36,7 +37,7 @@ class Ensemble(RatingModel):
     def _each(self, function: Callable[..., Any], *mapped: Any, **axes: Any) -> Any:
         return nn.vmap(
             function,
-            {"params": 0, "intermediates": 0, "vocabulary": None},
+            {"params": 0, "intermediates": 0, MARKS: None},
             {"params": True, "dropout": True},
             axis_size=self.size,
             **axes,

@@ -56,7 +56,7 @@ class RidgeBiases(nn.Module):
             user_bias = user_rest / (user_count + _PENALTIES[0])
 
         # Only the last division is learned, so the gradient needs no pass back over the edges.
-        log_penalty = self.param("log_penalty", nn.initializers.zeros, (2,))
+        log_penalty = self.param("log_penalty", nn.initializers.zeros, (2,), jnp.float32)
         penalty = jnp.array(_PENALTIES) * jnp.exp(_PENALTY_PACE * log_penalty)
         users, items = (user_bias, user_count), (item_bias, item_count)
         user_summary = _summarise(rated, by_user, *users, *items)

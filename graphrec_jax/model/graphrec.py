@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.aggregate import aggregate
 from graphrec_jax.graph.blocks import row_sums, take
 from graphrec_jax.graph.graph import Graph, Opinions, condense
@@ -99,8 +100,12 @@ class GraphRec(RatingModel):
     aggregator: ModuleClass = Aggregator
     decoder: ModuleClass = Head
 
+    @property
+    def _outputs(self) -> int:
+        return 1 if self.paper else 2
+
     def setup(self) -> None:
-        self.head = self.decoder(self.features, 1 if self.paper else 2, self.dtype)
+        self.head = self.decoder(self.features, self._outputs, self.dtype)
 
     @nn.nowrap
     def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:
@@ -119,7 +124,7 @@ class GraphRec(RatingModel):
         scales: dict[tuple[str, ...], ArrayLike] = {
             ("user_taste", "own"): 0.5,
             ("item_taste", "own"): 2.0,
-            ("user_taste", "sent"): jnp.array([2.0, 1.0]).repeat(self.taste_features),
+            ("user_taste", "sent"): jnp.array([2, 1], jnp.float32).repeat(self.taste_features),
         }
         small_data = 1.0 if self.paper else min(1, max(0.6, (ratings / 200_000) ** 0.22))
         return small_data * scales.get(module, 1.0)
@@ -159,7 +164,9 @@ class GraphRec(RatingModel):
             p, q = written_out(p, self.dtype), written_out(q, self.dtype)
         e = None
         if self.opinions:
-            e = self.param("e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d))
+            e = self.param(
+                "e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d), jnp.float32
+            )
 
         x = drop(self.message(d, self.dtype, name="x")(q, e, graph.item_opinions))
         h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p), p)
@@ -192,6 +199,8 @@ class GraphRec(RatingModel):
 
     def terms(self, user: Encodings, item: Encodings) -> tuple[jax.Array, jax.Array]:
         head = self.head(user["head"], item["head"])
+        if head.shape[-1:] != (self._outputs,):
+            raise InputError(f"the decoder must return [..., {self._outputs}], not {head.shape}")
         if self.paper:
             return user["offset"] + head[..., 0], jnp.zeros(())
         base = (user["bias"] + item["bias"]) * (1 + head[..., 1]) + head[..., 0]
@@ -228,7 +237,9 @@ class GraphRec(RatingModel):
         if self.social and graph.trusted is not None:
             # A plain mean: attention that is trained through the tastes learns their noise.
             friends = aggregate(graph.trusted, user.astype(self.dtype), None, jnp.ones(())).output
-            user += self.param("influence", nn.initializers.constant(0.5), ()) * friends
+            user += (
+                self.param("influence", nn.initializers.constant(0.5), (), jnp.float32) * friends
+            )
         if self._reads_factors(graph):
             item += self._from_factors(graph, k, "factor_taste")
         return user, item

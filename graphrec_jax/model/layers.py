@@ -13,6 +13,7 @@ from graphrec_jax.graph.vocabulary import FREQUENT, Roster
 from graphrec_jax.model.product import product
 
 TABLE = "table"  # parameters of this name have their own learning rate and an L2 penalty
+MARKS = "vocabulary"  # the collection that names the rosters which the tables were made for
 
 ModuleClass = Callable[..., nn.Module]
 
@@ -35,7 +36,9 @@ class Table(nn.Module):
 
     @nn.compact
     def __call__(self) -> jax.Array:
-        return self.param(TABLE, nn.initializers.normal(self.spread), (self.size, self.features))
+        return self.param(
+            TABLE, nn.initializers.normal(self.spread), (self.size, self.features), jnp.float32
+        )
 
 
 class Embedding(nn.Module):
@@ -54,7 +57,9 @@ class Embedding(nn.Module):
         """The vectors in order of rank, `[size, features]`. The last few may belong to nobody."""
         self._require_own(roster)
         size = roster.frequent if self.frequent_only else roster.rated
-        return self.param(TABLE, nn.initializers.normal(self.spread), (size, self.features))
+        return self.param(
+            TABLE, nn.initializers.normal(self.spread), (size, self.features), jnp.float32
+        )
 
     @nn.nowrap
     def look_up(self, table: jax.Array, rank: jax.Array, degree: jax.Array) -> jax.Array:
@@ -68,9 +73,10 @@ class Embedding(nn.Module):
 
         The mark is a variable's name, so it is checked under `jit` and no optimiser can move it.
         """
+        mark, stored = roster.mark, self.variables.get(MARKS, ())
         if self.is_initializing():
-            self.variable("vocabulary", roster.mark, jnp.zeros, ())
-        elif not all(map(roster.mark.startswith, self.variables.get("vocabulary", ()))):
+            self.variable(MARKS, mark, jnp.zeros, ())
+        elif not all(mark.startswith(own) or own.startswith(mark) for own in stored):
             raise InputError(
                 "these weights were made for a graph with other ratings; build this one with "
                 "build_graph(data, vocabulary=their_graph.vocabulary)"
@@ -125,10 +131,12 @@ class Linear(nn.Module):
     @nn.compact
     def deferred(self, x: jax.Array | Affine, scale: jax.Array | float = 1.0) -> Affine:
         inputs = (x.kernel if isinstance(x, Affine) else x).shape[-1]
-        kernel = scale * self.param("kernel", self.kernel_init, (inputs, self.features))
+        kernel = scale * self.param(
+            "kernel", self.kernel_init, (inputs, self.features), jnp.float32
+        )
         bias = None
         if self.use_bias:
-            bias = scale * self.param("bias", nn.initializers.zeros, (self.features,))
+            bias = scale * self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
         if not isinstance(x, Affine):
             return Affine(x, kernel, bias)
         if x.bias is not None:

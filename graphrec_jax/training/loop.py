@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import TrainingError
-from graphrec_jax.graph.graph import Graph, target_count
+from graphrec_jax.graph.graph import Graph
+from graphrec_jax.graph.targets import target_count
 from graphrec_jax.graph.vocabulary import unmarked
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.model.base import RatingModel, Variables, with_gain
@@ -54,7 +55,9 @@ class Trainer:
         graph = unmarked(graph)
         self.graph, self.valid, self.settings = graph, valid, settings
         self.net, (member, self.members) = net, members_of(net)
-        self.method = Method(member, settings.optimiser, settings.one_in, settings.mask_targets)
+        self.method = Method(
+            member, settings.optimiser, settings.one_in, settings.mask_targets, all_visible=True
+        )
         self.rates = Rates(*(getattr(settings, name) for name in Rates._fields))
         self.last_step = settings.steps or settings.max_steps
         # With a fixed number of steps, validation data is reported and decides nothing.

@@ -70,7 +70,7 @@ class Predictor:
 
     def combine(self, terms: NDArray[np.float32], gain: float) -> NDArray[np.float32]:
         """Ratings `[n]` inside the scale."""
-        return np.clip(terms[0] + gain * terms[1], self.low, self.high)
+        return np.clip(terms[0] + gain * terms[1], self.low, self.high, dtype=np.float32)
 
     def predict(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
         return self.combine(self.terms(user_index, item_index), float(gain_of(self.variables)))

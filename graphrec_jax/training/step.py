@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
+from flax import struct, traverse_util
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
-from graphrec_jax.graph.graph import Graph, sample_targets
+from graphrec_jax.errors import InputError
+from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, devices_of, lay_out, mesh_of
+from graphrec_jax.graph.targets import sample_targets
 from graphrec_jax.graph.vocabulary import FREQUENT
-from graphrec_jax.model.base import PENALTIES, Loss, RatingModel
-from graphrec_jax.model.layers import TABLE
+from graphrec_jax.model.base import PENALTIES, Loss, RatingModel, Variables
+from graphrec_jax.model.layers import MARKS, TABLE
 from graphrec_jax.settings import Settings
 from graphrec_jax.training.compiler import COMPILER_OPTIONS
 
@@ -50,6 +52,14 @@ class Method:
     one_in: int = Settings.one_in  # one in this many ratings is a target in each step
     mask_targets: bool = True
     loss: Loss = optax.squared_error
+    all_visible: bool = False  # as in `sample_targets`
+
+    def __post_init__(self) -> None:
+        if self.optimiser not in OPTIMISERS:
+            raise InputError(
+                f"optimiser must be one of {', '.join(OPTIMISERS)}; for any other, write the step "
+                "with Optax as docs/python.md does"
+            )
 
 
 class TrainState(struct.PyTreeNode):
@@ -59,6 +69,14 @@ class TrainState(struct.PyTreeNode):
     average: Params  # the moving average of `params`: the weights to predict with
     optimiser: optax.OptState
     loss: jax.Array  # float32 []: the last step's mean loss on its targets
+    # The paths of the variables that tie `params` to a graph's vocabulary.
+    marks: tuple[tuple[str, ...], ...] = struct.field(pytree_node=False, default=())
+
+    @property
+    def variables(self) -> Variables:
+        """What to predict with. As `net.init`'s do, they refuse a graph that they do not fit."""
+        marks = traverse_util.unflatten_dict(dict.fromkeys(self.marks, 0.0))
+        return {"params": self.average} | ({MARKS: marks} if marks else {})
 
 
 # Often only the graph's shapes are read. If it were dropped, its devices would go with it.
@@ -67,7 +85,8 @@ def init_state(method: Method, graph: Graph, seed: int, given: Params | None = N
     """`given` replaces top-level parameters; it is what `prefit` returned."""
     init_key, key = jax.random.split(jax.random.key(seed, impl=_RANDOM))
     index = jnp.zeros(1, jnp.int32)
-    params = method.net.init(init_key, graph, index, index)["params"] | (given or {})
+    variables = method.net.init(init_key, graph, index, index)
+    params = variables["params"] | (given or {})
     state = TrainState(
         step=jnp.zeros((), jnp.int32),
         key=jax.random.key_data(key),
@@ -75,6 +94,7 @@ def init_state(method: Method, graph: Graph, seed: int, given: Params | None = N
         average=params,
         optimiser=OPTIMISERS[method.optimiser].init(params),
         loss=jnp.zeros((), jnp.float32),
+        marks=tuple(traverse_util.flatten_dict(variables.get(MARKS, {}))),
     )
     return _divided(state, graph)
 
@@ -87,7 +107,9 @@ def step_keys(key: jax.Array, step: ArrayLike) -> jax.Array:
 def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) -> TrainState:
     """Draw targets, hide them, and take one step on their loss."""
     target_key, dropout_key = step_keys(state.key, state.step)
-    visible, targets = sample_targets(target_key, graph, method.one_in)
+    visible, targets = sample_targets(
+        target_key, graph, method.one_in, all_visible=method.all_visible
+    )
 
     # In units of the ratings' variance, the same penalty and rates suit any scale.
     variance = jnp.var(graph.ratings.rating)
@@ -95,7 +117,7 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
 
     def objective(params: Params) -> tuple[jax.Array, jax.Array]:
         loss, sown = method.net.apply(
-            {"params": params},
+            state.variables | {"params": params},
             visible if method.mask_targets else graph,
             targets,
             method.loss,
@@ -126,7 +148,9 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     params = jax.tree.map_with_path(move, state.params, direction)
     kept = jnp.minimum(rates.average_decay, state.step / (state.step + _WARM_UP_STEPS))
     average: Any = optax.incremental_update(params, state.average, 1 - kept)
-    return _divided(TrainState(state.step + 1, state.key, params, average, optimiser, loss), graph)
+    return _divided(
+        TrainState(state.step + 1, state.key, params, average, optimiser, loss, state.marks), graph
+    )
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)

@@ -198,13 +198,6 @@ def test_weights_fit_a_larger_graph_only_through_their_vocabulary(net):
     assert run(gr.build_graph(data, vocabulary=graph.vocabulary), index, index).shape == (1,)
     with pytest.raises(gr.InputError, match="vocabulary="):
         run(gr.build_graph(data), index, index)
-    # A mark that holds the count alone is checked as far as it goes.
-    counted = jax.tree.map(
-        lambda _: {f"of {len(data) - 3} ratings": 0.0},
-        variables["vocabulary"],
-        is_leaf=lambda part: any(name.startswith("of ") for name in part),
-    )
-    jax.eval_shape(net.apply, variables | {"vocabulary": counted}, graph, index, index)
     as_many = replace(data, item_index=data.item_index.max() - data.item_index)
     with pytest.raises(gr.InputError, match="vocabulary="):
         run(gr.build_graph(as_many.take(np.arange(len(data) - 3))), index, index)

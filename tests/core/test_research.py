@@ -1,0 +1,138 @@
+"""The functional core in a researcher's hands: folds, other graphs, other splits and 64 bits."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphrec_jax as gr
+from graphrec_jax.data.ids import Ids
+from graphrec_jax.models import make_net
+from graphrec_jax.settings import make_settings
+from tests.core.graphs import awkward
+from tests.core.test_model import DEFAULT, DotAttention
+
+DATA = awkward(0)
+GRAPH = gr.build_graph(DATA)
+MIRRORED = gr.build_graph(replace(DATA, item_index=DATA.item_index.max() - DATA.item_index))
+KEY, INDEX = jax.random.key(0), np.zeros(1, np.int32)
+
+
+def triples(ratings):
+    return list(zip(*(np.asarray(x).tolist() for x in jax.tree.leaves(ratings)), strict=True))
+
+
+def seen(graph):
+    """The numbers of the visible ratings, on which both directions agree."""
+    by_user, by_item = (
+        set(x.edge[x.mask].tolist()) for x in jax.device_get((graph.rated, graph.raters))
+    )
+    assert by_user == by_item
+    return by_user
+
+
+@given(st.integers(0, 99), st.floats(0, 1))
+def test_a_hidden_rating_is_never_a_target(seed, share):
+    hidden = np.random.default_rng(seed).random(len(DATA)) < share
+    hidden[seed % len(DATA)] = False
+    visible, targets = gr.sample_targets(jax.random.key(seed), gr.hide(GRAPH, hidden))
+    drawn = set(map(triples(GRAPH.ratings).index, triples(targets)))
+    left = set(np.flatnonzero(~hidden).tolist())
+    assert drawn <= left
+    assert len(drawn) == max(1, len(left) // 4)
+    assert seen(visible) == left - drawn
+
+
+def test_the_visible_ratings_are_drawn_equally_often():
+    graph = gr.hide(GRAPH, np.arange(len(DATA)) >= 28)
+    draw = jax.jit(jax.vmap(lambda key: gr.sample_targets(key, graph)[1]))
+    counts = Counter(triples(jax.tree.map(jnp.ravel, draw(jax.random.split(KEY, 4000)))))
+    assert len(counts) == 28
+    assert max(counts.values()) < 1.25 * min(counts.values())
+
+
+def test_with_nothing_hidden_both_programs_draw_the_same_targets():
+    either, plain = (gr.sample_targets(KEY, GRAPH, all_visible=x)[1] for x in (False, True))
+    assert triples(either) == triples(plain)
+
+
+@pytest.mark.parametrize(
+    "hidden", [np.ones(3, bool), np.arange(len(DATA)), np.ones((len(DATA), 1), bool)]
+)
+def test_hide_takes_a_boolean_for_each_rating(hidden):
+    with pytest.raises(gr.InputError, match="a boolean for each"):
+        gr.hide(GRAPH, hidden)
+
+
+@pytest.mark.parametrize("label", [int, "u{}".format])
+def test_a_vocabulary_fits_extended_data_and_refuses_renumbered_data(label):
+    rows = pd.DataFrame({"user": map(label, [1, 2, 3]), "item": [7, 8, 8], "rating": [1, 2, 3]})
+    data = gr.load(rows)
+    vocabulary = gr.build_graph(data).vocabulary
+    more = gr.extend(data, [("new", 9, 2), (label(1), 8, 3)])
+    assert gr.build_graph(more, vocabulary=vocabulary).size == 5
+    for renumbered in (gr.load(rows[::-1]), replace(data, items=Ids(pd.Index([7, 80])))):
+        with pytest.raises(gr.InputError, match="extend"):
+            gr.build_graph(renumbered, vocabulary=vocabulary)
+
+
+def test_a_training_state_refuses_a_graph_that_it_does_not_fit():
+    method = gr.Method(DEFAULT)
+    state = gr.init_state.eval_shape(method, GRAPH, 0)
+    calls = (
+        lambda state, graph: DEFAULT.apply(state.variables, graph, INDEX, INDEX),
+        lambda state, graph: gr.train_step(method, state, graph, gr.Rates()),
+    )
+    jax.eval_shape(calls[0], state, GRAPH)
+    for call in calls:
+        with pytest.raises(gr.InputError, match="vocabulary="):
+            jax.eval_shape(call, state, MIRRORED)
+
+
+def test_unmarked_splits_stack_and_their_weights_fit_the_marked_ones():
+    both = jax.tree.map(lambda *x: jnp.stack(x), *map(gr.unmarked, (GRAPH, MIRRORED)))
+    assert both.rated.mask.shape == (2, *GRAPH.rated.mask.shape)
+    variables = jax.eval_shape(DEFAULT.init, KEY, gr.unmarked(GRAPH), INDEX, INDEX)
+    assert list(variables["vocabulary"]["user_taste"]["own"]) == [f"of {len(DATA)} ratings"]
+    assert jax.eval_shape(DEFAULT.apply, variables, GRAPH, INDEX, INDEX).shape == (1,)
+
+
+@pytest.mark.parametrize("chosen", [{}, {"preset": "paper"}, {"model": "gcmc-sn"}, {"model": "mf"}])
+def test_with_64_bits_enabled_weights_stay_float32(chosen):
+    with jax.enable_x64():
+        method = gr.Method(make_net(make_settings(**chosen)))
+        state = gr.init_state.eval_shape(method, GRAPH, 0)
+        state = jax.eval_shape(partial(gr.train_step, method), state, GRAPH, gr.Rates())
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(state.params)} == {"float32"}
+
+
+def test_with_64_bits_enabled_float64_weights_get_gradients():
+    net = DEFAULT.clone(attention=DotAttention)
+    with jax.enable_x64():
+        variables = jax.eval_shape(net.init, KEY, GRAPH, INDEX, INDEX)
+        variables = jax.tree.map(lambda x: np.ones(x.shape), variables)
+        found = jax.eval_shape(
+            jax.grad(lambda v: net.apply(v, GRAPH, INDEX, INDEX).sum()), variables
+        )
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(found)} == {"float64"}
+
+
+def test_an_unknown_optimiser_and_a_narrow_decoder_are_named():
+    with pytest.raises(gr.InputError, match="adam, rmsprop"):
+        gr.Method(DEFAULT, optimiser="adamw")
+
+    class Narrow(nn.Module):
+        def __call__(self, user, item):
+            return (user * item).sum(-1, keepdims=True)
+
+    net = DEFAULT.clone(decoder=lambda *_: Narrow())
+    with pytest.raises(gr.InputError, match=r"\[\.\.\., 2\]"):
+        jax.eval_shape(net.init, KEY, GRAPH, INDEX, INDEX)
