@@ -1,5 +1,6 @@
 """The graph that the model reads: three relations and the ratings, as one pytree."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -87,17 +88,22 @@ def hide(graph: Graph, hidden: ArrayLike) -> Graph:
     return masked(graph, hidden)
 
 
-def masked(graph: Graph, hidden: jax.Array) -> Graph:
+def masked(graph: Graph, hidden: ArrayLike) -> Graph:
     """`hide`, where `hidden` may be padded with False."""
-    hidden = jnp.append(hidden, False)
 
     def without(segments: Segments) -> Segments:
-        return segments.replace(mask=segments.mask & ~take(hidden, segments.edge))
+        return segments.replace(mask=_unless(hidden, segments.edge, False, segments.mask))
 
     if small := graph.condensed:
-        row = jnp.where(take(hidden, small.edge), small.raters.owners - 1, small.row)
+        row = _unless(hidden, small.edge, small.raters.owners - 1, small.row)
         small = small.replace(row=row, raters=without(small.raters))
     return graph.replace(rated=without(graph.rated), raters=without(graph.raters), condensed=small)
+
+
+@partial(jax.jit, static_argnums=2, inline=True)
+def _unless(hidden: ArrayLike, edge: jax.Array, instead: int, values: jax.Array) -> jax.Array:
+    """`values`, and `instead` where `edge` names a hidden rating. A mesh needs the `jit`."""
+    return jnp.where(take(jnp.append(hidden, False), edge), instead, values)
 
 
 def condense(graph: Graph) -> tuple[Graph, jax.Array | None]:

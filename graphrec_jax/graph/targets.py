@@ -8,6 +8,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from graphrec_jax.graph.graph import Graph, Ratings, hide
 from graphrec_jax.graph.mesh import SPLIT, lay_out, mesh_of
@@ -29,21 +30,26 @@ def sample_targets(
     The number of targets is fixed, so some repeat if the graph has hidden ratings. `all_visible`
     promises that it has none, which leaves a branch out of the program.
     """
-    hidden, targets = (_from_all if all_visible else _from_any)(one_in, key, graph)
+    hidden, targets = _draw(key, graph, one_in, all_visible)
     return hide(graph, hidden), targets
 
 
-@partial(jax.jit, static_argnums=0)
-def _from_any(one_in: int, key: jax.Array, graph: Graph) -> Drawn:
-    branches = partial(_from_all, one_in), partial(_from_visible, one_in)
-    drawn: Drawn = jax.lax.cond(graph.rated.mask.sum() == graph.size, *branches, key, graph)
+@partial(jax.jit, static_argnums=(2, 3))
+def _draw(key: jax.Array, graph: Graph, one_in: int, all_visible: bool) -> Drawn:
+    # `randint` would draw twice as many bits, to mend a bias that is 1e-9 here.
+    bits = jax.random.bits(key, (target_count(graph, one_in),), "uint32")
+    given = bits, min(one_in, graph.size), graph
+    if all_visible:
+        return _from_all(*given)
+    is_whole = graph.rated.mask.sum() == graph.size
+    drawn: Drawn = jax.lax.cond(is_whole, lambda: _from_all(*given), lambda: _from_visible(*given))
     return drawn
 
 
-def _from_all(one_in: int, key: jax.Array, graph: Graph) -> Drawn:
-    count, run = target_count(graph, one_in), min(one_in, graph.size)
+def _from_all(bits: jax.Array, run: int, graph: Graph) -> Drawn:
+    count = len(bits)
     rest = graph.size - count * run
-    drawn = lay_out(_places(key, count, run, count - 1, run + rest), mesh_of(graph), SPLIT)
+    drawn = lay_out(_places(bits, run, count - 1, run + rest), mesh_of(graph), SPLIT)
     in_runs, in_rest = drawn[:, None] == jnp.arange(run), drawn[-1] == run + jnp.arange(rest)
 
     def pick(column: jax.Array) -> jax.Array:
@@ -54,23 +60,18 @@ def _from_all(one_in: int, key: jax.Array, graph: Graph) -> Drawn:
     return jnp.concatenate([in_runs.ravel(), in_rest]), jax.tree.map(pick, graph.ratings)
 
 
-def _from_visible(one_in: int, key: jax.Array, graph: Graph) -> Drawn:
-    count, run = target_count(graph, one_in), min(one_in, graph.size)
+def _from_visible(bits: jax.Array, run: int, graph: Graph) -> Drawn:
     seen = jnp.cumsum(graph.rated.mask.ravel(), dtype="int32")
     runs = jnp.maximum(1, seen[-1] // run)
-    place_key, turn_key = jax.random.split(key)
-    places = _places(place_key, count, run, runs - 1, jnp.maximum(1, seen[-1] - (runs - 1) * run))
+    places = _places(bits, run, runs - 1, jnp.maximum(1, seen[-1] - (runs - 1) * run))
     # Going round the runs from a random one gives each the same chance to be repeated.
-    turn = (jnp.arange(count) + jax.random.randint(turn_key, (), 0, runs)) % runs
+    turn = (jnp.arange(len(bits)) + (bits.sum() % runs.astype("uint32")).astype("int32")) % runs
     edge = graph.rated.edge.ravel()[jnp.searchsorted(seen, turn * run + places[turn] + 1)]
     hidden = jnp.zeros(graph.size, bool).at[edge].set(True)
     return hidden, jax.tree.map(lambda column: column[edge], graph.ratings)
 
 
-def _places(
-    key: jax.Array, count: int, run: int, last: jax.Array | int, last_length: jax.Array | int
-) -> jax.Array:
-    """A random place in each run, int32 `[count]`."""
-    lengths = jnp.where(jnp.arange(count) == last, last_length, run).astype("uint32")
-    # `randint` would draw twice as many bits, to mend a bias that is 1e-9 here.
-    return (jax.random.bits(key, (count,), "uint32") % lengths).astype("int32")
+def _places(bits: jax.Array, run: int, last: ArrayLike, last_length: ArrayLike) -> jax.Array:
+    """A random place in each run, int32 `[targets]`."""
+    lengths = jnp.where(jnp.arange(len(bits)) == last, last_length, run)
+    return (bits % lengths.astype("uint32")).astype("int32")

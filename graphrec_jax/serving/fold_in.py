@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from graphrec_jax.graph.graph import Graph, for_encoding, masked
+from graphrec_jax.graph.graph import Graph, masked
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.segments import round_up
 from graphrec_jax.graph.vocabulary import FREQUENT
@@ -19,8 +19,6 @@ from graphrec_jax.training.predict import Predictor
 
 _FOLDS = 4
 _PENALTY = 20.0  # against the squared error in standard deviations
-
-_masked = jax.jit(masked)
 
 
 def fold_in(predictor: Predictor, graph: Graph) -> None:
@@ -39,9 +37,7 @@ def fold_in(predictor: Predictor, graph: Graph) -> None:
     for fold in (edges[first::_FOLDS] for first in range(_FOLDS)):
         hidden = np.zeros(round_up(graph.size), bool)
         hidden[fold] = True
-        without = Predictor(
-            predictor.net, predictor.variables, _masked(for_encoding(graph), hidden)
-        )
+        without = Predictor(predictor.net, predictor.variables, masked(graph, hidden))
         residual[fold] = rating[fold] - without.predict(user[fold], item[fold])
 
     # Each user's regression is one block of a single sparse system.

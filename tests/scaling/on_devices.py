@@ -86,6 +86,12 @@ def gradients_on_other_devices():
     return [np.asarray(jax.jit(jax.grad(loss))(*case)) for case in cases]
 
 
+def targets_of_a_masked_graph(devices):
+    """Outside `jit`, as in a notebook."""
+    graph = gr.hide(gr.build_graph(SPARSE, mesh=device_mesh(devices)), np.arange(1499) % 3 == 0)
+    return np.array(jax.tree.leaves(gr.sample_targets(jax.random.key(0), graph)[1]))
+
+
 def moved(folder):
     """Stopped on 8 devices, resumed on 4, and served on 1 and on all."""
     row = fitting.history_row
@@ -133,6 +139,7 @@ if __name__ == "__main__":
     found = {
         "trained": {devices: trained(devices) for devices in (1, 4, 8)},
         "merged": [merged(devices) for devices in (1, 8)],
+        "targets": [targets_of_a_masked_graph(devices) for devices in (1, 8)],
         "elsewhere": gradients_on_other_devices(),
         "moved": moved(Path(sys.argv[1]).with_name("run")),
         "centrality": [

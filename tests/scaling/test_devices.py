@@ -48,6 +48,10 @@ def test_an_ensemble_on_merged_items_matches_one_device(found):
     assert_allclose(*found["merged"], atol=2e-4)
 
 
+def test_targets_of_a_masked_graph_match_one_device(found):
+    np.testing.assert_array_equal(*found["targets"])
+
+
 def test_gradients_are_right_on_other_devices_than_the_graph_was_built_for(found):
     expected, *others = found["elsewhere"]
     for gradient in others:
