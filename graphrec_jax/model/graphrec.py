@@ -212,7 +212,7 @@ class GraphRec(RatingModel):
         """The users' and the items' taste vectors, each `[rows, taste_features]`."""
         k, vocabulary = self.taste_features, graph.vocabulary
         level = (vocabulary.scale.levels - evidence.mean) / evidence.deviation
-        share = jnp.maximum(graph.rated.mask.sum(), 1) / graph.count
+        share = jnp.maximum(graph.rated.mask.sum(), 1) * (1 / graph.count)
 
         def residual(pairs: Opinions, bias: jax.Array) -> jax.Array:
             value = take(level, pairs.level) - take(bias, pairs.node)
