@@ -97,7 +97,10 @@ class Ids:
             new = _text(new)
         elif self.labels.dtype == np.int64 and new.dtype == "str":
             new = narrow(new)
-        return Ids(self.labels.append(new)), index
+        if new.dtype == self.labels.dtype != object:
+            return Ids(self.labels.append(new)), index
+        # pandas would give a mixture of numbers one type, and so turn 1 into 1.0.
+        return Ids(_index([*self.labels.tolist(), *new.tolist()])), index
 
     def checksum(self, size: int | None = None) -> tuple[int, int]:
         """The size and CRC of the labels' text, or of its start. `including` only lengthens it."""

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphrec_jax as gr
@@ -85,3 +85,18 @@ def test_ids_behave_like_a_dictionary_of_text(first, second, query):
         ]
     assert list(map(str, known.labels)) == list(reference)
     assert known.lookup(query).tolist() == [reference.get(str(value), -1) for value in query]
+
+
+LABELS = st.lists(
+    st.integers() | st.text("a1 é") | st.sampled_from([1.5, 1, "7"]), min_size=1, max_size=3
+)
+
+
+@settings(max_examples=300)
+@given(LABELS, LABELS)
+def test_more_ids_leave_the_first_and_their_checksum_as_they_were(first, more):
+    ids = Ids().including(factorize(first)[1])[0]
+    longer = ids.including(factorize(more)[1])[0]
+    assert longer.checksum(ids.checksum()[0]) == ids.checksum()
+    assert (longer.lookup(first + more) >= 0).all()
+    assert (longer.checksum() == ids.checksum()) == (len(longer) == len(ids))
