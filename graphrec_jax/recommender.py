@@ -213,7 +213,6 @@ class Recommender:
         engine, labels = self.engine, getattr(self.data, side).labels
         if not isinstance(engine, Network):
             raise InputError(f"the model {self.settings.model} has no encodings")
-        encoding = np.asarray(getattr(engine.predictor, side)["encoding"], np.float32)[
-            : len(labels)
-        ]
-        return pd.DataFrame(encoding[:, 0] if members_of(engine.net)[1] > 1 else encoding, labels)
+        encoding = np.asarray(getattr(engine.predictor, side)["encoding"], np.float32)
+        first = encoding[:, 0] if members_of(engine.net)[1] > 1 else encoding
+        return pd.DataFrame(first[: len(labels)], labels)

@@ -67,7 +67,7 @@ class Graph(struct.PyTreeNode):
     condensed: Condensed | None  # None where it would save little
     padded_ratings: Ratings  # `ratings`, padded so that devices get equal shares
     vocabulary: Vocabulary
-    count: jax.Array  # float32 []: `size` as a value, which no compiled program depends on
+    count: jax.Array  # float32 []: `size` as an array, so that a change in it compiles nothing
     factors: int = struct.field(pytree_node=False)  # distinct item factors
     size: int = struct.field(pytree_node=False)  # the number of ratings
 

@@ -158,15 +158,12 @@ class GraphRec(RatingModel):
             q = Linear(d, name="q").deferred(evidence.items.summary)
         if self._reads_factors(graph):
             q = written_out(q, self.dtype) + self._from_factors(graph, d, "factor_q")
-        if (
-            self._has_own_encoder()
-        ):  # only the built-in modules take rows that are not multiplied out
+        if self._has_own_encoder():  # only the built-in modules take an `Affine`
             p, q = written_out(p, self.dtype), written_out(q, self.dtype)
         e = None
         if self.opinions:
-            e = self.param(
-                "e", nn.initializers.normal(0.5), (len(vocabulary.scale.levels), d), jnp.float32
-            )
+            levels = len(vocabulary.scale.levels)
+            e = self.param("e", nn.initializers.normal(0.5), (levels, d), jnp.float32)
 
         x = drop(self.message(d, self.dtype, name="x")(q, e, graph.item_opinions))
         h_item = skip(aggregator("alpha", self.item_attention)(graph.rated, x, p), p)
@@ -237,9 +234,8 @@ class GraphRec(RatingModel):
         if self.social and graph.trusted is not None:
             # A plain mean: attention that is trained through the tastes learns their noise.
             friends = aggregate(graph.trusted, user.astype(self.dtype), None, jnp.ones(())).output
-            user += (
-                self.param("influence", nn.initializers.constant(0.5), (), jnp.float32) * friends
-            )
+            influence = self.param("influence", nn.initializers.constant(0.5), (), jnp.float32)
+            user += influence * friends
         if self._reads_factors(graph):
             item += self._from_factors(graph, k, "factor_taste")
         return user, item

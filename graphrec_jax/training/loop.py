@@ -75,9 +75,8 @@ class Trainer:
             first = init_state.lower(self.method, graph, seeds[0], given)
             starting = pool.submit(first.compile)
             state = placed_like(first.out_info, graph)
-            stepping = pool.submit(
-                train_until.lower(self.method, state, graph, self.rates, 0).compile
-            )
+            step = train_until.lower(self.method, state, graph, self.rates, 0)
+            stepping = pool.submit(step.compile)
             starting.result()
             self.states = [init_state(self.method, graph, seed, given) for seed in seeds]
             self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)

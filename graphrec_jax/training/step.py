@@ -58,7 +58,7 @@ class Method:
         if self.optimiser not in OPTIMISERS:
             raise InputError(
                 f"optimiser must be one of {', '.join(OPTIMISERS)}; for any other, write the step "
-                "with Optax as docs/python.md does"
+                "yourself, with sample_targets and net.apply"
             )
 
 
