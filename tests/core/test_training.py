@@ -58,9 +58,9 @@ def test_on_demo_friends_help_and_shuffled_links_do_not():
     names = np.random.default_rng(0).permutation(len(data.users)).astype(np.int32)
     shuffled = replace(data, truster=names[data.truster], trustee=names[data.trustee])
     linked, misled = (
-        gr.fit(x, max_steps=125, members=1).report.test.rmse for x in (data, shuffled)
+        gr.fit(x, max_steps=100, members=1).report.test.rmse for x in (data, shuffled)
     )
-    alone = gr.fit(data, social=False, max_steps=125, members=1).report.test.rmse
+    alone = gr.fit(data, social=False, max_steps=100, members=1).report.test.rmse
     assert linked < 0.97 * alone
     assert misled == pytest.approx(alone, rel=0.01)
 
@@ -70,7 +70,9 @@ def test_shuffled_ratings_leave_nothing_to_learn():
     data = replace(data, rating=np.random.default_rng(0).permutation(data.rating))
     train, _, test = gr.split(data)
     of_mean = gr.rmse(train.rating.mean(), test.rating)
-    assert gr.fit(data, members=1).report.test.rmse == pytest.approx(of_mean, rel=0.01)
+    assert gr.fit(data, max_steps=100, members=1).report.test.rmse == pytest.approx(
+        of_mean, rel=0.01
+    )
 
 
 def test_ridge_biases_solve_the_normal_equations():
@@ -92,7 +94,7 @@ def test_the_default_beats_ridge_biases_on_real_data(real_data, name, published)
     data = gr.load(name)
     train, valid, test = gr.split(data)
     biases = fit_biases(train, valid).predict(test.user_index, test.item_index)
-    result = gr.fit(data, max_steps=50).report.test
+    result = gr.fit(data, max_steps=25).report.test
     assert result.count == len(test)
     assert result.rmse < gr.rmse(biases, test.rating) < published
 

@@ -66,7 +66,7 @@ def trained(devices):
 
 def merged(devices):
     """An ensemble, on a graph whose items with one rating share rows."""
-    model = gr.fit(SPARSE, devices=devices, members=2, steps=3, features=4, taste_features=4)
+    model = gr.fit(SPARSE, devices=devices, members=2, steps=3, features=4, social=False)
     assert model.engine.graph.condensed is not None
     ratings = SPARSE.to_frame()
     return model.predict(ratings["user"], ratings["item"])
