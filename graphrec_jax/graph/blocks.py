@@ -78,7 +78,7 @@ def zeros_of(tree: Any) -> Any:
 
 
 def added(totals: Any, terms: Any) -> Any:
-    return jax.tree.map(lambda total, term: total + term.astype(total.dtype), totals, terms)
+    return jax.tree.map(jnp.add, totals, in_types_of(totals, terms))
 
 
 def in_types_of(inputs: Any, totals: Any) -> Any:

@@ -148,9 +148,10 @@ def train_step(method: Method, state: TrainState, graph: Graph, rates: Rates) ->
     params = jax.tree.map_with_path(move, state.params, direction)
     kept = jnp.minimum(rates.average_decay, state.step / (state.step + _WARM_UP_STEPS))
     average: Any = optax.incremental_update(params, state.average, 1 - kept)
-    return _divided(
-        TrainState(state.step + 1, state.key, params, average, optimiser, loss, state.marks), graph
+    state = state.replace(
+        step=state.step + 1, params=params, average=average, optimiser=optimiser, loss=loss
     )
+    return _divided(state, graph)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
