@@ -70,9 +70,7 @@ def test_shuffled_ratings_leave_nothing_to_learn():
     data = replace(data, rating=np.random.default_rng(0).permutation(data.rating))
     train, _, test = gr.split(data)
     of_mean = gr.rmse(train.rating.mean(), test.rating)
-    assert gr.fit(data, max_steps=100, members=1).report.test.rmse == pytest.approx(
-        of_mean, rel=0.01
-    )
+    assert gr.fit(data, members=1).report.test.rmse == pytest.approx(of_mean, rel=0.01)
 
 
 def test_ridge_biases_solve_the_normal_equations():
