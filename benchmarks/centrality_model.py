@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality.model import CentralityModel
+from graphrec_jax.models.centrality.model import CentralityModel
 
 
 def main() -> None:

@@ -23,10 +23,10 @@ import networkx as nx
 import numpy as np
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality.histories import Histories, item_factors
-from graphrec_jax.baselines.centrality.profiles import Profiles
-from graphrec_jax.baselines.centrality.protocol import draw_trials
-from graphrec_jax.baselines.centrality.ties import TIE
+from graphrec_jax.models.centrality.histories import Histories, item_factors
+from graphrec_jax.models.centrality.profiles import Profiles
+from graphrec_jax.models.centrality.protocol import draw_trials
+from graphrec_jax.models.centrality.ties import TIE
 
 Ratings = dict[int, float]  # by item
 Factors = dict[int, list[str]]  # by item

@@ -14,10 +14,10 @@ import sys
 import numpy as np
 import pandas as pd
 
-from graphrec_jax.baselines.centrality.protocol import evaluate
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.ids import Ids
 from graphrec_jax.data.synthetic import generate
+from graphrec_jax.models.centrality.protocol import evaluate
 
 YEARS = 118
 

@@ -26,10 +26,10 @@ from graphrec_jax.data.synthetic import generate
 from graphrec_jax.graph import segments
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_count, device_mesh
-from graphrec_jax.models import compute_type, make_net
+from graphrec_jax.models.registry import compute_type, make_net
 from graphrec_jax.settings import make_settings
-from graphrec_jax.training.memory import least_bytes
-from graphrec_jax.training.step import Method, Rates, init_state, train_until
+from graphrec_jax.train.memory import least_bytes
+from graphrec_jax.train.step import Method, Rates, init_state, train_until
 
 # Ratings for each user, item and link. At 10M ratings, dense has MovieLens 10M's users and items.
 SHAPES = {"dense": (143, 937, None), "sparse": (50, 20, 5)}

@@ -3,10 +3,6 @@
 Names are imported on first use, so that reading data or asking for help does not load JAX.
 """
 
-lazy from graphrec_jax.baselines.centrality.power import (
-    bipartite_centrality,
-    eigenvector_centrality,
-)
 lazy from graphrec_jax.data.dataset import Dataset
 lazy from graphrec_jax.data.load import extend, load
 lazy from graphrec_jax.data.split import split
@@ -19,13 +15,17 @@ lazy from graphrec_jax.graph.mesh import device_mesh
 lazy from graphrec_jax.graph.targets import sample_targets
 lazy from graphrec_jax.graph.vocabulary import unmarked
 lazy from graphrec_jax.metrics import mae, rmse
-lazy from graphrec_jax.model.attention import Attention
-lazy from graphrec_jax.model.base import RatingModel
-lazy from graphrec_jax.model.graphrec import GraphRec
+lazy from graphrec_jax.models.attention import Attention
+lazy from graphrec_jax.models.base import RatingModel
+lazy from graphrec_jax.models.centrality.power import (
+    bipartite_centrality,
+    eigenvector_centrality,
+)
+lazy from graphrec_jax.models.graphrec import GraphRec
 lazy from graphrec_jax.ops.attend import Scorer, aggregate
 lazy from graphrec_jax.ops.compiler import COMPILER_OPTIONS
-lazy from graphrec_jax.recommender import Recommender
-lazy from graphrec_jax.training.step import (
+lazy from graphrec_jax.serving.recommender import Recommender
+lazy from graphrec_jax.train.step import (
     Method,
     Rates,
     init_state,
@@ -33,7 +33,7 @@ lazy from graphrec_jax.training.step import (
     train_together,
     train_until,
 )
-lazy from graphrec_jax.tuning import tune
+lazy from graphrec_jax.train.tuning import tune
 
 __all__ = [
     "COMPILER_OPTIONS",

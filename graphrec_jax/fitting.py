@@ -19,18 +19,18 @@ from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
-from graphrec_jax.models import compute_type, make_net
+from graphrec_jax.models.registry import compute_type, make_net
 from graphrec_jax.progress import step_bar
-from graphrec_jax.recommender import Recommender
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import orbax
 from graphrec_jax.runs.keeper import history_row, restore, resumed, run_and_save
 from graphrec_jax.runs.signals import deferred_signals
 from graphrec_jax.runs.writer import Writer
 from graphrec_jax.serving.engines import Centrality, Engine, Network
+from graphrec_jax.serving.recommender import Recommender
 from graphrec_jax.settings import Settings, make_settings
-from graphrec_jax.training.loop import Trainer
-from graphrec_jax.training.memory import memory_advice, require_room
+from graphrec_jax.train.loop import Trainer
+from graphrec_jax.train.memory import memory_advice, require_room
 
 _LOG = logging.getLogger("graphrec_jax")
 

@@ -22,7 +22,7 @@ from graphrec_jax.cli.main import build_parser, main
 from graphrec_jax.cli.settings import chosen_settings
 from graphrec_jax.data.named import NAMES
 from graphrec_jax.settings import PRESETS, make_settings
-from graphrec_jax.tuning import tune
+from graphrec_jax.train.tuning import tune
 from tests.serving.shared import DATA, trained
 
 ROOT = Path(__file__).parent.parent

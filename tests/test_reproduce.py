@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality.protocol import evaluate
 from graphrec_jax.bench.reproduce import cells
 from graphrec_jax.bench.reproduce.plan import plan
 from graphrec_jax.bench.reproduce.sources import Source, at_hand
 from graphrec_jax.bench.reproduce.tables import summarise
 from graphrec_jax.cli.main import main
 from graphrec_jax.data.synthetic import generate
+from graphrec_jax.models.centrality.protocol import evaluate
 from graphrec_jax.settings import PRESETS
 
 OFFSETS = ("--parts", "table", "--quick", "--models", "biases", "mean")

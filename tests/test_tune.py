@@ -12,8 +12,8 @@ from graphrec_jax.cli.main import main
 from graphrec_jax.data.dataset import TEST
 from graphrec_jax.data.split import assign_parts
 from graphrec_jax.data.synthetic import generate
-from graphrec_jax.training.step import train_until
-from graphrec_jax.tuning import Trial, climb
+from graphrec_jax.train.step import train_until
+from graphrec_jax.train.tuning import Trial, climb
 
 DATA = generate(users=150, items=80, ratings=3000)
 FIXED = {"model": "mf", "features": 4, "max_steps": 50}

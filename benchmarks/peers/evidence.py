@@ -1,4 +1,4 @@
-"""The ridge biases and node summaries of `graphrec_jax.model.evidence`."""
+"""The ridge biases and node summaries of `graphrec_jax.models.evidence`."""
 
 from typing import NamedTuple
 

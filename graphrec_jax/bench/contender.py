@@ -21,10 +21,10 @@ from graphrec_jax.graph.hosts import highest, leads
 from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.graph.targets import sample_targets, target_count
 from graphrec_jax.metrics import score
-from graphrec_jax.models import compute_type, make_net
-from graphrec_jax.training.loop import Trainer
-from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.step import step_keys
+from graphrec_jax.models.registry import compute_type, make_net
+from graphrec_jax.train.loop import Trainer
+from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.step import step_keys
 
 _PROFILED_STEPS = 3
 

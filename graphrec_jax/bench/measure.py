@@ -10,7 +10,7 @@ from graphrec_jax.bench.task import Task, size_of
 from graphrec_jax.bench.timing import to_target
 from graphrec_jax.bench.worker import Timekeeper
 from graphrec_jax.data.dataset import Dataset
-lazy from graphrec_jax.baselines.centrality.protocol import evaluate
+lazy from graphrec_jax.models.centrality.protocol import evaluate
 
 _CENTRALITY_USERS = 1000
 

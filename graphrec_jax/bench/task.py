@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from graphrec_jax.baselines.biases import fit_biases
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.split import split
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.errors import InputError
 from graphrec_jax.metrics import rmse
+from graphrec_jax.models.biases import fit_biases
 from graphrec_jax.settings import Settings
 
 GENERATED = "generated:"

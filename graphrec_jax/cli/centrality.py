@@ -7,8 +7,8 @@ from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax
-lazy from graphrec_jax.baselines.centrality.protocol import evaluate
 lazy from graphrec_jax.graph.mesh import device_count, device_mesh
+lazy from graphrec_jax.models.centrality.protocol import evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note
 from graphrec_jax.cli.reading import add_encoding_argument
 from graphrec_jax.cli.runtime import start_jax
-lazy from graphrec_jax.recommender import Recommender
+lazy from graphrec_jax.serving.recommender import Recommender
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:

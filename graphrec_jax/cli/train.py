@@ -14,10 +14,10 @@ from graphrec_jax.cli.runtime import start_jax, stop_quietly
 from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
 from graphrec_jax.errors import InputError
 from graphrec_jax.settings import make_settings
-lazy from graphrec_jax.baselines.biases import fit_biases
 lazy from graphrec_jax.data.dataset import Dataset
 lazy from graphrec_jax.fitting import fit
 lazy from graphrec_jax.metrics import score
+lazy from graphrec_jax.models.biases import fit_biases
 lazy from graphrec_jax.runs.naming import new_folder
 
 

@@ -11,7 +11,7 @@ from graphrec_jax.cli.runtime import start_jax
 from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
 from graphrec_jax.errors import InputError
 from graphrec_jax.settings import make_settings
-lazy from graphrec_jax.tuning import Trial, Tuning, tune
+lazy from graphrec_jax.train.tuning import Trial, Tuning, tune
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

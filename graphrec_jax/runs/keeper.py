@@ -16,7 +16,7 @@ from graphrec_jax.runs.folder import DATA, MANIFEST, RunFolder
 from graphrec_jax.runs.stored_data import data_difference
 from graphrec_jax.runs.writer import Writer
 from graphrec_jax.settings import Settings
-from graphrec_jax.training.loop import Evaluation, Trainer
+from graphrec_jax.train.loop import Evaluation, Trainer
 
 _SAVE_SECONDS = 60
 _SAVE_SHARE = 0.02  # of the time, at most, that training waits for timed saves

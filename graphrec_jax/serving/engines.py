@@ -10,19 +10,19 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
 
-from graphrec_jax.baselines.centrality.model import CentralityModel
-from graphrec_jax.baselines.centrality.profiles import Rule
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
-from graphrec_jax.model.base import RatingModel, Variables
-from graphrec_jax.model.ensemble import by_member
-from graphrec_jax.model.layers import MARKS
+from graphrec_jax.models.base import RatingModel, Variables
+from graphrec_jax.models.centrality.model import CentralityModel
+from graphrec_jax.models.centrality.profiles import Rule
+from graphrec_jax.models.ensemble import by_member
+from graphrec_jax.models.layers import MARKS
 from graphrec_jax.ops.compiler import Compiled
 from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.train.predict import Predictor
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
 Predicted = tuple[NDArray[np.float32], NDArray[np.bool_] | None]

@@ -13,9 +13,9 @@ from graphrec_jax.graph.graph import Graph, masked
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.segments import round_up
 from graphrec_jax.graph.vocabulary import FREQUENT
-from graphrec_jax.model.base import gain_of
-from graphrec_jax.model.ensemble import members_of
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.models.base import gain_of
+from graphrec_jax.models.ensemble import members_of
+from graphrec_jax.train.predict import Predictor
 
 _FOLDS = 4
 _PENALTY = 20.0  # against the squared error in standard deviations

@@ -13,9 +13,9 @@ from scipy import sparse
 from graphrec_jax.data.dataset import Indices
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, by_shares, device_count, put
-from graphrec_jax.model.base import Encodings, RatingModel, Variables, rows
+from graphrec_jax.models.base import Encodings, RatingModel, Variables, rows
 from graphrec_jax.ops.compiler import Compiled
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.train.predict import Predictor
 
 # Scores, float32 [users, n], best first and -inf past a list's end; and positions among candidates.
 Top = tuple[NDArray[np.float32], NDArray[np.integer]]

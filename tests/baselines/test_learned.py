@@ -6,11 +6,11 @@ import optax
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.factorisation import Factorisation
-from graphrec_jax.baselines.gcmc import GCMC
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.graph.vocabulary import FREQUENT
-from graphrec_jax.model.base import PENALTIES
+from graphrec_jax.models.base import PENALTIES
+from graphrec_jax.models.factorisation import Factorisation
+from graphrec_jax.models.gcmc import GCMC
 
 DATA = generate(users=40, items=30, ratings=150, links=120)
 GRAPH = gr.build_graph(DATA)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from graphrec_jax.baselines.node2vec import node2vec, random_walks
+from graphrec_jax.models.node2vec import node2vec, random_walks
 
 
 @pytest.mark.parametrize(("p", "q"), [(1, 0.5), (0.25, 4), (4, 1)])

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.biases import BiasSolver, choose_penalties, fit_biases
-from graphrec_jax.baselines.offsets import Offsets
 from graphrec_jax.data.synthetic import generate
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.models.biases import BiasSolver, choose_penalties, fit_biases
+from graphrec_jax.models.offsets import Offsets
+from graphrec_jax.train.predict import Predictor
 
 DATA = generate(users=60, items=50, ratings=700, links=150)
 

@@ -13,7 +13,7 @@ from graphrec_jax.bench.contender import Ours
 from graphrec_jax.bench.task import make_task
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.settings import make_settings
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.train.predict import Predictor
 
 torch = pytest.importorskip("torch")
 

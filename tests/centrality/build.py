@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import centrality_networkx as peer
-from graphrec_jax.baselines.centrality.histories import Histories
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.ids import Ids
+from graphrec_jax.models.centrality.histories import Histories
 
 
 def dataset(ratings, factors):

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 import pytest
 
-from graphrec_jax.baselines.centrality.device import Block, rate_factors
+from graphrec_jax.models.centrality.device import Block, rate_factors
 
 SHARDED = """
 import jax, numpy as np
-from graphrec_jax.baselines.centrality.device import rate_factors
+from graphrec_jax.models.centrality.device import rate_factors
 from tests.centrality.test_device import random_block
 
 block = random_block(8)

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality import profiles
-from graphrec_jax.baselines.centrality.model import CentralityModel
+from graphrec_jax.models.centrality import profiles
+from graphrec_jax.models.centrality.model import CentralityModel
 from tests.centrality.build import dataset, networkx_grid, random_dataset
 
 SMALL = dataset([{0: 5, 1: 5, 2: 2}, {3: 1, 4: 1, 5: 1}, {}], ["a", "a", "b", "a", "c", "", "a"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality import power
+from graphrec_jax.models.centrality import power
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -5,10 +5,10 @@ import pytest
 
 import graphrec_jax as gr
 from benchmarks import centrality_networkx as peer
-from graphrec_jax.baselines.centrality import protocol
-from graphrec_jax.baselines.centrality.histories import Histories
 from graphrec_jax.cli import centrality as command
 from graphrec_jax.cli.main import main
+from graphrec_jax.models.centrality import protocol
+from graphrec_jax.models.centrality.histories import Histories
 from tests.centrality.build import dataset, random_dataset
 
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from graphrec_jax.baselines.centrality import blocks, runner
-from graphrec_jax.baselines.centrality.graphs import Graphs
-from graphrec_jax.baselines.centrality.histories import Histories, item_factors
-from graphrec_jax.baselines.centrality.profiles import Profiles
-from graphrec_jax.baselines.centrality.ties import DOUBT
+from graphrec_jax.models.centrality import blocks, runner
+from graphrec_jax.models.centrality.graphs import Graphs
+from graphrec_jax.models.centrality.histories import Histories, item_factors
+from graphrec_jax.models.centrality.profiles import Profiles
+from graphrec_jax.models.centrality.ties import DOUBT
 from tests.centrality.build import dataset, networkx_grid, random_dataset
 
 

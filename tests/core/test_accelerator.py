@@ -6,7 +6,7 @@ import pytest
 
 import graphrec_jax as gr
 from graphrec_jax.ops import compiler
-from graphrec_jax.training import loop
+from graphrec_jax.train import loop
 from tests.core.test_condensed import DATA
 from tests.core.test_gradients import forms_of
 

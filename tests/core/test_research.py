@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import graphrec_jax as gr
 from graphrec_jax.data.ids import Ids
-from graphrec_jax.models import make_net
+from graphrec_jax.models.registry import make_net
 from graphrec_jax.settings import make_settings
 from tests.core.graphs import all_pairs, awkward
 from tests.core.test_model import DEFAULT, PAPER, DotAttention, predict, random_weights

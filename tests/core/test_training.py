@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.biases import BiasSolver, fit_biases
 from graphrec_jax.data.dataset import TRAIN
 from graphrec_jax.data.split import assign_parts
 from graphrec_jax.data.synthetic import generate
+from graphrec_jax.models.biases import BiasSolver, fit_biases
 from tests.core.graphs import all_pairs, awkward
 
 SMALL = generate(users=150, items=100, ratings=3000, links=600)

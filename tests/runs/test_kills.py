@@ -45,8 +45,8 @@ COMMIT = "os.rename", "checkpoints"
 STOPS = [
     ((signal.SIGKILL, "os.replace", "data.npz", 1), None),
     ((signal.SIGKILL, *COMMIT, 3), 14),  # in the middle of the third save
-    ((signal.SIGKILL, "graphrec_jax.training.loop.train_until", "25", 1), (14, 21)),
-    ((signal.SIGTERM, "graphrec_jax.training.loop.train_until", "30", 1), 30),
+    ((signal.SIGKILL, "graphrec_jax.train.loop.train_until", "25", 1), (14, 21)),
+    ((signal.SIGTERM, "graphrec_jax.train.loop.train_until", "30", 1), 30),
 ]
 
 

@@ -13,17 +13,17 @@ import numpy as np
 
 import graphrec_jax as gr
 from graphrec_jax import fitting
-from graphrec_jax.baselines.centrality.device import Block
-from graphrec_jax.baselines.centrality.runner import rate_shares
 from graphrec_jax.cli.runtime import collect_less
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.graph.mesh import device_mesh, put
-from graphrec_jax.models import make_net
+from graphrec_jax.models.centrality.device import Block
+from graphrec_jax.models.centrality.runner import rate_shares
+from graphrec_jax.models.registry import make_net
 from graphrec_jax.settings import make_settings
-from graphrec_jax.training import predict
-from graphrec_jax.training.loop import Trainer
-from graphrec_jax.training.memory import least_bytes
-from graphrec_jax.training.step import Method, Rates, init_state, train_step, train_until
+from graphrec_jax.train import predict
+from graphrec_jax.train.loop import Trainer
+from graphrec_jax.train.memory import least_bytes
+from graphrec_jax.train.step import Method, Rates, init_state, train_step, train_until
 
 # No count here, nor that of the training ratings, is a multiple of 4.
 DATA = generate(users=301, items=413, ratings=4999, links=777)

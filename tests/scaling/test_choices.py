@@ -10,7 +10,7 @@ import graphrec_jax as gr
 from graphrec_jax import fitting
 from graphrec_jax.cli.devices import joining
 from graphrec_jax.cli.main import build_parser, main
-from graphrec_jax.training import memory
+from graphrec_jax.train import memory
 from tests.serving.shared import DATA
 
 SRUN = {"SLURM_NTASKS": "4", "SLURM_STEP_NODELIST": "node[1-4]"}

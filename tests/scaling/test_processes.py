@@ -24,7 +24,7 @@ import graphrec_jax as gr
 from graphrec_jax.cli.main import main
 from graphrec_jax.cli.runtime import start_jax
 from graphrec_jax.runs.checkpoints import Checkpoints
-from graphrec_jax.training import loop
+from graphrec_jax.train import loop
 
 number, step, *arguments = sys.argv[1:]
 # Gloo would listen at the machine's own address.

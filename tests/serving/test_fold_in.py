@@ -2,7 +2,7 @@ import numpy as np
 
 import graphrec_jax as gr
 from graphrec_jax.data.synthetic import generate
-from graphrec_jax.training.predict import Predictor
+from graphrec_jax.train.predict import Predictor
 
 
 def test_a_new_users_taste_is_fitted_and_survives_saving(tmp_path):

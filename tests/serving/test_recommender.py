@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.baselines.centrality.model import CentralityModel
 from graphrec_jax.data.synthetic import generate
+from graphrec_jax.models.centrality.model import CentralityModel
 from graphrec_jax.serving.catalogue import Catalogue
 from tests.serving.shared import DATA, trained
 

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 
 from graphrec_jax.atomic import write_whole
-from graphrec_jax.baselines.centrality.protocol import evaluate
 from graphrec_jax.bench.reproduce.plan import Experiment, Row
 from graphrec_jax.fitting import fit
+from graphrec_jax.models.centrality.protocol import evaluate
 from graphrec_jax.settings import make_settings
 
 Result = dict[str, Any]

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
-from graphrec_jax.baselines.centrality.histories import (
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.errors import InputError
+from graphrec_jax.models.centrality.histories import (
     Histories,
     Integers,
     batches,
@@ -16,10 +18,8 @@ from graphrec_jax.baselines.centrality.histories import (
     ranges,
     sum_runs,
 )
-from graphrec_jax.baselines.centrality.profiles import Profiles
-from graphrec_jax.baselines.centrality.runner import Runner
-from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.errors import InputError
+from graphrec_jax.models.centrality.profiles import Profiles
+from graphrec_jax.models.centrality.runner import Runner
 
 _BATCH_RATINGS = 2**21  # ratings split and scored at a time
 

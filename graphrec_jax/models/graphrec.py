@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.graph import Graph, Opinions, Senders, condense
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.attention import Aggregator, Attention
-from graphrec_jax.model.base import Encodings, RatingModel
-from graphrec_jax.model.evidence import Evidence, RidgeBiases, Side
-from graphrec_jax.model.layers import (
+from graphrec_jax.models.attention import Aggregator, Attention
+from graphrec_jax.models.base import Encodings, RatingModel
+from graphrec_jax.models.evidence import Evidence, RidgeBiases, Side
+from graphrec_jax.models.layers import (
     Affine,
     Embedding,
     Linear,
@@ -23,7 +23,7 @@ from graphrec_jax.model.layers import (
     relu,
     written_out,
 )
-from graphrec_jax.model.taste import Taste
+from graphrec_jax.models.taste import Taste
 from graphrec_jax.ops.attend import Plain, aggregate, plain_sum
 from graphrec_jax.ops.rows import row_sums, take
 from graphrec_jax.settings import Settings

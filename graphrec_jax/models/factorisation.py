@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.baselines.frozen import frozen_statistic
-from graphrec_jax.baselines.offsets import Offsets
 from graphrec_jax.graph.graph import Graph
-from graphrec_jax.model.base import PENALTIES, Encodings
-from graphrec_jax.model.layers import Embedding
+from graphrec_jax.models.base import PENALTIES, Encodings
+from graphrec_jax.models.frozen import frozen_statistic
+from graphrec_jax.models.layers import Embedding
+from graphrec_jax.models.offsets import Offsets
 from graphrec_jax.ops.attend import aggregate
 from graphrec_jax.ops.sums import degrees
 

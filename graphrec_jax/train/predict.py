@@ -19,7 +19,7 @@ from graphrec_jax.graph.mesh import (
     put,
 )
 from graphrec_jax.graph.segments import next_multiple
-from graphrec_jax.model.base import Encodings, RatingModel, Variables, gain_of, rows
+from graphrec_jax.models.base import Encodings, RatingModel, Variables, gain_of, rows
 from graphrec_jax.ops.compiler import Compiled
 
 _BLOCK = 1 << 14  # pairs for each device

@@ -19,14 +19,14 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.targets import target_count
 from graphrec_jax.graph.vocabulary import unmarked
 from graphrec_jax.metrics import Score, score
-from graphrec_jax.model.base import RatingModel, Variables, with_gain
-from graphrec_jax.model.ensemble import joined, members_of
+from graphrec_jax.models.base import RatingModel, Variables, with_gain
+from graphrec_jax.models.ensemble import joined, members_of
 from graphrec_jax.ops.compiler import on_cpu
 from graphrec_jax.settings import Settings
-from graphrec_jax.training.packing import Packed
-from graphrec_jax.training.predict import Predictor
-from graphrec_jax.training.snapshot import restored, snapshot
-from graphrec_jax.training.step import (
+from graphrec_jax.train.packing import Packed
+from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.snapshot import restored, snapshot
+from graphrec_jax.train.step import (
     Method,
     Rates,
     init_state,

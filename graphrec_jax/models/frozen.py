@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.vocabulary import Roster
-from graphrec_jax.model.layers import require_own
+from graphrec_jax.models.layers import require_own
 
 
 class Mark(nn.Module):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.layers import Affine, Linear, ModuleClass, relu
+from graphrec_jax.models.layers import Affine, Linear, ModuleClass, relu
 from graphrec_jax.ops.attend import Plain, PlainSum, Scorer, attend
 from graphrec_jax.ops.rows import row_sums, vectorised
 

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from graphrec_jax.baselines.centrality.blocks import Shape, fill
-from graphrec_jax.baselines.centrality.device import Block, FactorRatings, rate_factors
-from graphrec_jax.baselines.centrality.graphs import Graphs
-from graphrec_jax.baselines.centrality.histories import Integers
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import SPLIT, by_shares, device_count, put
+from graphrec_jax.models.centrality.blocks import Shape, fill
+from graphrec_jax.models.centrality.device import Block, FactorRatings, rate_factors
+from graphrec_jax.models.centrality.graphs import Graphs
+from graphrec_jax.models.centrality.histories import Integers
 
 THREADS = 4
 

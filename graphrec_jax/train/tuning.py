@@ -11,9 +11,9 @@ from graphrec_jax.data.split import with_parts
 from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.models import make_net
+from graphrec_jax.models.registry import make_net
 from graphrec_jax.settings import Settings, make_settings
-from graphrec_jax.training.loop import Trainer, is_faster_together, run_together
+from graphrec_jax.train.loop import Trainer, is_faster_together, run_together
 
 Values = dict[str, Any]
 

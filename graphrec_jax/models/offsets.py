@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from graphrec_jax.baselines.biases import BiasSolver, choose_penalties
-from graphrec_jax.baselines.frozen import frozen, frozen_rows, frozen_statistic, to_table
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.segments import Segments
-from graphrec_jax.model.base import Encodings, RatingModel
+from graphrec_jax.models.base import Encodings, RatingModel
+from graphrec_jax.models.biases import BiasSolver, choose_penalties
+from graphrec_jax.models.frozen import frozen, frozen_rows, frozen_statistic, to_table
 from graphrec_jax.ops.sums import sums
 
 

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from graphrec_jax.baselines.centrality.histories import Integers
-from graphrec_jax.baselines.centrality.ties import contend
+from graphrec_jax.models.centrality.histories import Integers
+from graphrec_jax.models.centrality.ties import contend
 
 Floats = NDArray[np.float64]
 

@@ -16,8 +16,8 @@ from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.model.ensemble import members_of
-from graphrec_jax.models import make_net
+from graphrec_jax.models.ensemble import members_of
+from graphrec_jax.models.registry import make_net
 from graphrec_jax.report import Report
 from graphrec_jax.runs.reader import read_run
 from graphrec_jax.runs.writer import Writer

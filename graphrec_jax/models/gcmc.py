@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from graphrec_jax.baselines.frozen import frozen_rows, to_table
-from graphrec_jax.baselines.node2vec import node2vec
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.graph.graph import Graph, Opinions, Ratings
 from graphrec_jax.graph.segments import Segments
 from graphrec_jax.graph.vocabulary import Roster
-from graphrec_jax.model.base import Encodings, Loss, RatingModel, rows
-from graphrec_jax.model.layers import Embedding, Linear
+from graphrec_jax.models.base import Encodings, Loss, RatingModel, rows
+from graphrec_jax.models.frozen import frozen_rows, to_table
+from graphrec_jax.models.layers import Embedding, Linear
+from graphrec_jax.models.node2vec import node2vec
 from graphrec_jax.ops.attend import aggregate
 from graphrec_jax.ops.rows import take
 

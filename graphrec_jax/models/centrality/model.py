@@ -6,11 +6,11 @@ import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike, NDArray
 
-from graphrec_jax.baselines.centrality.histories import Histories, item_factors
-from graphrec_jax.baselines.centrality.profiles import Profiles, Rule
-from graphrec_jax.baselines.centrality.runner import Runner
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
+from graphrec_jax.models.centrality.histories import Histories, item_factors
+from graphrec_jax.models.centrality.profiles import Profiles, Rule
+from graphrec_jax.models.centrality.runner import Runner
 
 
 class CentralityModel:

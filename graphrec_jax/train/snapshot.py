@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from graphrec_jax.graph.hosts import fetch
-from graphrec_jax.training.packing import Packed, pack
-from graphrec_jax.training.step import TrainState
+from graphrec_jax.train.packing import Packed, pack
+from graphrec_jax.train.step import TrainState
 
 _FIELDS = frozendict(
     step="step", key="key", params="latest", average="averaged", optimiser="optimiser", loss="loss"

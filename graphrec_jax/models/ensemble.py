@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.graph import Graph
-from graphrec_jax.model.base import Encodings, RatingModel
-from graphrec_jax.model.layers import MARKS
+from graphrec_jax.models.base import Encodings, RatingModel
+from graphrec_jax.models.layers import MARKS
 
 
 class Ensemble(RatingModel):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from graphrec_jax.baselines.centrality.power import bipartite_centrality
-from graphrec_jax.baselines.centrality.ties import DOUBT, contend
+from graphrec_jax.models.centrality.power import bipartite_centrality
+from graphrec_jax.models.centrality.ties import DOUBT, contend
 
 # A graph that needs more squarings has two leading eigenvalues within about 1.5% of each other,
 # which magnifies float32's rounding towards DOUBT.

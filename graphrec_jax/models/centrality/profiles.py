@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from graphrec_jax.baselines.centrality.blocks import BLOCK_CELLS, plan
-from graphrec_jax.baselines.centrality.graphs import Graphs
-from graphrec_jax.baselines.centrality.histories import (
+from graphrec_jax.models.centrality.blocks import BLOCK_CELLS, plan
+from graphrec_jax.models.centrality.graphs import Graphs
+from graphrec_jax.models.centrality.histories import (
     Histories,
     Integers,
     batches,
     ranges,
     sum_runs,
 )
-from graphrec_jax.baselines.centrality.host import rate_factors_exactly, vote
-from graphrec_jax.baselines.centrality.runner import THREADS, Runner
+from graphrec_jax.models.centrality.host import rate_factors_exactly, vote
+from graphrec_jax.models.centrality.runner import THREADS, Runner
 
 Rule = Literal["vote", "mean"]
 

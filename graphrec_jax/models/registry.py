@@ -5,12 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from graphrec_jax.baselines.factorisation import Factorisation
-from graphrec_jax.baselines.gcmc import GCMC
-from graphrec_jax.baselines.offsets import Offsets
-from graphrec_jax.model.base import RatingModel
-from graphrec_jax.model.ensemble import Ensemble
-from graphrec_jax.model.graphrec import GraphRec
+from graphrec_jax.models.base import RatingModel
+from graphrec_jax.models.ensemble import Ensemble
+from graphrec_jax.models.factorisation import Factorisation
+from graphrec_jax.models.gcmc import GCMC
+from graphrec_jax.models.graphrec import GraphRec
+from graphrec_jax.models.offsets import Offsets
 from graphrec_jax.settings import Settings
 
 

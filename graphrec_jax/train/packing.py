@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from graphrec_jax.model.layers import TABLE
+from graphrec_jax.models.layers import TABLE
 
 Params = dict[str, Any]
 Path = tuple[str, ...]

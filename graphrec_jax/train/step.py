@@ -18,11 +18,11 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, devices_of, lay_out, mesh_of
 from graphrec_jax.graph.targets import sampler
 from graphrec_jax.graph.vocabulary import FREQUENT
-from graphrec_jax.model.base import PENALTIES, Loss, RatingModel, Variables
-from graphrec_jax.model.layers import MARKS
+from graphrec_jax.models.base import PENALTIES, Loss, RatingModel, Variables
+from graphrec_jax.models.layers import MARKS
 from graphrec_jax.ops.compiler import Compiled
 from graphrec_jax.settings import Settings
-from graphrec_jax.training.packing import Packed, Params, pack
+from graphrec_jax.train.packing import Packed, Params, pack
 
 OPTIMISERS = {
     "adam": optax.scale_by_adam(b2=0.99),

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.graph import Senders
 from graphrec_jax.graph.vocabulary import Roster
-from graphrec_jax.model.layers import Embedding
+from graphrec_jax.models.layers import Embedding
 from graphrec_jax.ops.attend import Plain, PlainSum
 from graphrec_jax.ops.product import column_sums
 from graphrec_jax.ops.rows import take_known

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrec_jax.baselines.centrality.device import Block
-from graphrec_jax.baselines.centrality.graphs import Graphs
-from graphrec_jax.baselines.centrality.histories import Integers
+from graphrec_jax.models.centrality.device import Block
+from graphrec_jax.models.centrality.graphs import Graphs
+from graphrec_jax.models.centrality.histories import Integers
 
 BLOCK_CELLS = 2**19  # users × items × factors in a block
 # A larger graph is nearly all zeros, and its sums are too long for float32 to call a close vote.

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from graphrec_jax.baselines.centrality.histories import Histories, Integers, ranges
+from graphrec_jax.models.centrality.histories import Histories, Integers, ranges
 
 
 class Graphs:

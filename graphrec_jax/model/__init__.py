@@ -1,1 +1,0 @@
-"""GraphRec as Flax Linen modules."""

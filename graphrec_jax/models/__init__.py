@@ -1,0 +1,1 @@
+"""`RatingModel`, the registry, and one module or folder for each model, baselines too."""
