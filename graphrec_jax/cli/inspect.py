@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> None:
         ("distinct ratings", f"{summary['rating_levels']:,}"),
         ("mean rating", f"{summary['rating_mean']:.4f}"),
     ]
+    if weights := summary["link_weights"]:
+        rows.append(("link weights", f"{weights['min']:g} to {weights['max']:g}"))
     rows += [(f"dropped: {_words(key)}", f"{n:,}") for key, n in summary["dropped"].items()]
     print_table(("after cleaning", ""), rows)
     print()

@@ -61,7 +61,10 @@ def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
 
 
 def add_links(data: Dataset, links: Edges, mutual: bool = False) -> Dataset:
-    """Append links. The last word on a link holds, so a weight of 0 or less can withdraw one."""
+    """Append links. The last word on a link holds, so a weight of 0 or less can withdraw one.
+
+    Among links that have weights, those that come with none get the median.
+    """
     everyone, truster = links.source.add_to(data.users)
     everyone, trustee = links.target.add_to(everyone)
     keys, old_keys = pack(truster, trustee), pack(data.truster, data.trustee)
@@ -71,6 +74,9 @@ def add_links(data: Dataset, links: Edges, mutual: bool = False) -> Dataset:
     denied = holds & ~loops & (rows.value <= 0)
     new = holds & ~loops & ~denied
     old = ~among(old_keys, keys[holds])
+    before = np.ones(len(old), np.float32) if data.link_weight is None else data.link_weight
+    unit = 1 if links.has_values or not len(before) else np.median(before)
+    weight = np.concatenate([before[old], unit * rows.value[new]])
     data = count_dropped(
         data,
         self_links=loops.sum(),
@@ -82,6 +88,7 @@ def add_links(data: Dataset, links: Edges, mutual: bool = False) -> Dataset:
         truster=np.concatenate([data.truster[old], truster[new]]),
         trustee=np.concatenate([data.trustee[old], trustee[new]]),
         link_time=_join_times(data.link_time, old, rows.time, new),
+        link_weight=None if (weight == 1).all() else weight,
         time_fault=data.time_fault or rows.time_fault,
     )
     if mutual:
@@ -97,8 +104,8 @@ def add_links(data: Dataset, links: Edges, mutual: bool = False) -> Dataset:
 
 
 def make_mutual(data: Dataset, denied: Keys | None = None) -> Dataset:
-    """Add each link's reverse, with the same time, unless it is there or is `denied`."""
-    truster, trustee = data.truster, data.trustee
+    """Add each link's reverse, with its weight and time, unless it is there or is `denied`."""
+    truster, trustee, weight = data.truster, data.trustee, data.link_weight
     settled = pack(truster, trustee)
     back = ~among(pack(trustee, truster), settled if denied is None else np.append(settled, denied))
     return replace(
@@ -106,6 +113,7 @@ def make_mutual(data: Dataset, denied: Keys | None = None) -> Dataset:
         truster=np.concatenate([truster, trustee[back]]),
         trustee=np.concatenate([trustee, truster[back]]),
         link_time=_join_times(data.link_time, np.ones_like(back), data.link_time, back),
+        link_weight=None if weight is None else np.concatenate([weight, weight[back]]),
     )
 
 

@@ -45,6 +45,7 @@ class Dataset:
     time: Times | None = None  # [ratings]
     link_time: Times | None = None  # [links]
     time_fault: str | None = None  # why a column of times could not be kept
+    link_weight: NDArray[np.float32] | None = None  # [links], above 0; None where all are 1
 
     def __len__(self) -> int:
         return len(self.rating)
@@ -72,12 +73,25 @@ class Dataset:
             )
 
     def links_frame(self) -> pd.DataFrame:
-        """The columns `truster`, `trustee` and any `time`, in the user's own ids."""
+        """The columns `truster`, `trustee` and any `weight` and `time`, in the user's own ids."""
         return _frame(
             truster=self.users.labels.take(self.truster),
             trustee=self.users.labels.take(self.trustee),
+            weight=self.link_weight,
             time=self.link_time,
         )
+
+    @cached_property
+    def link_strength(self) -> NDArray[np.float32] | None:
+        """Twice each link's quantile by weight, `[links]`, which is the same on any scale.
+
+        The mean is 1. None where all links weigh the same.
+        """
+        if self.link_weight is None:
+            return None
+        _, level, count = np.unique(self.link_weight, return_inverse=True, return_counts=True)
+        strength = (2 * count.cumsum() - count) / max(1, len(level))
+        return strength.astype(np.float32)[level] if len(count) > 1 else None
 
     @cached_property
     def parts(self) -> tuple[Dataset, Dataset, Dataset]:
@@ -98,8 +112,13 @@ class Dataset:
 
     def take_links(self, rows: NDArray[Any] | slice) -> Dataset:
         """Some of the links, by position or mask, with all else as it is."""
-        time = None if self.link_time is None else self.link_time[rows]
-        return replace(self, truster=self.truster[rows], trustee=self.trustee[rows], link_time=time)
+        return replace(
+            self,
+            truster=self.truster[rows],
+            trustee=self.trustee[rows],
+            link_time=None if self.link_time is None else self.link_time[rows],
+            link_weight=None if self.link_weight is None else self.link_weight[rows],
+        )
 
 
 def _frame(**columns: Any) -> pd.DataFrame:

@@ -21,10 +21,9 @@ def summarize(data: Dataset) -> dict[str, Any]:
         "items": int((raters > 0).sum()),
         "ratings": len(data),
         "links": len(data.truster),
+        "link_weights": None if data.link_weight is None else _range(data.link_weight),
         "factors": len(data.factors),
-        # Through text, so that a rating of 0.1 is not shown as 0.10000000149.
-        "rating_min": float(str(data.rating.min())),
-        "rating_max": float(str(data.rating.max())),
+        **{f"rating_{end}": value for end, value in _range(data.rating).items()},
         "rating_mean": float(data.rating.mean(dtype=np.float64)),
         "rating_levels": len(np.unique(data.rating)),
         "share_of_users_with_links": float(((trusted + trusters)[rating_users] > 0).mean()),
@@ -37,6 +36,11 @@ def summarize(data: Dataset) -> dict[str, Any]:
         },
         "dropped": dict(data.dropped),
     }
+
+
+def _range(values: NDArray[np.float32]) -> dict[str, float]:
+    """Through text, so that 0.1 is not shown as 0.10000000149."""
+    return {"min": float(str(values.min())), "max": float(str(values.max()))}
 
 
 def _spread(degrees: NDArray[np.intp]) -> dict[str, float] | None:

@@ -1,6 +1,7 @@
 """`Dataset` to `Graph`, by counting sorts: no Python loop over nodes or edges."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -69,11 +70,15 @@ def build_graph(
     item_opinions, item_source = _opinions(item, level, items, levels, mesh)
     user_opinions, user_source = _opinions(user, level, users, levels, mesh)
 
-    def plain(owner: Indices, neighbour: Indices, shape: tuple[int, int]) -> Segments | None:
+    def plain(
+        owner: Indices, neighbour: Indices, shape: tuple[int, int], weight: Any = None
+    ) -> Segments | None:
         if len(owner) == 0:
             return None
-        edges = _by_row(owner, neighbour, np.ones(len(owner), np.float32), shape)
-        return lay_out(np.diff(edges.indptr), edges.indices)
+        values = np.ones(len(owner), np.float32) if weight is None else weight
+        edges = _by_row(owner, neighbour, values, shape)
+        weight = None if weight is None else edges.data
+        return lay_out(np.diff(edges.indptr), edges.indices, weight=weight)
 
     def condensed() -> Condensed | None:
         merged = merge_items(by_item, rating, items, devices)
@@ -99,7 +104,7 @@ def build_graph(
     return Graph(
         rated=lay_out(user_degree, item, item_source, rating, edge),
         raters=lay_out(item_degree, by_item.indices, user_source[order], rating[order], order),
-        trusted=plain(data.truster, data.trustee, (user_rows, user_rows)),
+        trusted=plain(data.truster, data.trustee, (user_rows, user_rows), data.link_strength),
         described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,

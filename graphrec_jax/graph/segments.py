@@ -67,6 +67,8 @@ class Segments(struct.PyTreeNode):
     # A CPU gathers rows faster than it adds to them, so its gradients walk this layout.
     by_source: BySource | None
     owners: int = struct.field(pytree_node=False)  # rows in a per-owner array
+    # float32 [blocks, tiles, width]: how many times each edge counts; None where all count once
+    weight: Any = None
 
 
 def round_up(size: int, devices: int = 1) -> int:
@@ -98,6 +100,7 @@ def build_segments(
     source: NDArray[np.int32] | None = None,  # [edges]; by default the neighbour
     rating: NDArray[np.float32] | None = None,  # [edges]
     edge: NDArray[np.int32] | None = None,  # [edges]
+    weight: NDArray[np.float32] | None = None,  # [edges]
     *,
     width: int | None,
     block_slots: int | None,
@@ -115,7 +118,7 @@ def build_segments(
     mask = np.pad(real, ((0, padding), (0, 0))).reshape(shape)
 
     def slots(values: NDArray[Any]) -> jax.Array:
-        padded = np.zeros(shape, np.float32 if values is rating else np.int32)
+        padded = np.zeros(shape, np.float32 if values.dtype.kind == "f" else np.int32)
         padded[mask] = values
         return put(padded, mesh)
 
@@ -133,6 +136,7 @@ def build_segments(
         mask=put(mask, mesh),
         by_source=by_source,
         owners=len(degree),
+        weight=None if weight is None else slots(weight),
     )
 
 

@@ -9,6 +9,7 @@ from graphrec_jax.models.base import PENALTIES, Encodings
 from graphrec_jax.models.frozen import frozen_statistic
 from graphrec_jax.models.layers import Embedding
 from graphrec_jax.models.offsets import Offsets
+from graphrec_jax.models.trust import Trust
 from graphrec_jax.ops.attend import aggregate
 from graphrec_jax.ops.sums import degrees
 
@@ -31,7 +32,7 @@ class Factorisation(Offsets):
         p = Embedding(self.features, name="p")(graph.vocabulary.users)
         q = Embedding(self.features, name="q")(graph.vocabulary.items)
         if self.social and graph.trusted is not None:
-            friends = aggregate(graph.trusted, p).output
+            friends = aggregate(Trust(name="trust")(graph.trusted), p).output
             # With no rating to pull it away, a user's vector is where the penalty is least.
             p = jnp.where(graph.vocabulary.users.degree[:, None] > 0, p, friends)
             trusts = degrees(graph.trusted) > 0

@@ -72,7 +72,8 @@ class GCMC(RatingModel):
     def prefit(self, graph: Graph, valid: Dataset, seed: int) -> dict[str, Any]:
         if not self.social or graph.trusted is None:
             return {}
-        side = node2vec(valid.truster, valid.trustee, len(valid.users), _SIDE_FEATURES, seed)
+        ends = valid.truster, valid.trustee
+        side = node2vec(*ends, len(valid.users), _SIDE_FEATURES, seed, valid.link_strength)
         return {"node2vec": to_table(side, graph.vocabulary.users)}
 
     @nn.compact

@@ -24,6 +24,7 @@ from graphrec_jax.models.layers import (
     written_out,
 )
 from graphrec_jax.models.taste import Taste
+from graphrec_jax.models.trust import Trust
 from graphrec_jax.ops.attend import Plain, aggregate, plain_sum
 from graphrec_jax.ops.rows import row_sums, take
 from graphrec_jax.settings import Settings
@@ -210,8 +211,9 @@ class GraphRec(RatingModel):
 
         h = h_item
         if self.social and graph.trusted is not None:
+            links = Trust(name="trust")(graph.trusted)
             h_social, friends = aggregated(
-                "beta", self.social_attention, graph.trusted, h_item, p, to_friends
+                "beta", self.social_attention, links, h_item, p, to_friends
             )
             h = jnp.concatenate([h_item, h_social], axis=-1)
             if has_tastes:

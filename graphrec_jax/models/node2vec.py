@@ -21,15 +21,21 @@ _OPTIMISER = optax.adam(0.03)
 
 
 def node2vec(
-    first: Indices, second: Indices, nodes: int, features: int, seed: int
+    first: Indices,
+    second: Indices,
+    nodes: int,
+    features: int,
+    seed: int,
+    weight: NDArray[np.float32] | None = None,  # [edges]
 ) -> NDArray[np.float32]:
     """Embeddings `[nodes, features]` of the undirected graph with the edges `first`–`second`.
 
     They are centred and have entries of about unit size. A node with no edge is zero.
     """
     rng = np.random.default_rng(seed)
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), (nodes, nodes)).tocsr()
-    links = (links + links.T).sorted_indices()
+    values = np.ones(len(first), bool) if weight is None else weight
+    links = sparse.coo_array((values, (first, second)), (nodes, nodes)).tocsr()
+    links = links.maximum(links.T).sorted_indices()
     linked = np.flatnonzero(np.diff(links.indptr))
     batch = -(-len(linked) * _WALKS_PER_NODE // _STEPS)
     walks = random_walks(links, rng.permutation(np.resize(linked, _STEPS * batch)), rng)
@@ -52,23 +58,28 @@ def random_walks(
 ) -> Indices:
     """A walk from each start, `[starts, length]`, on symmetric `links` with sorted indices.
 
-    A step back has weight 1/p, one to a neighbour of the last node 1, and any other 1/q; the
-    defaults are the paper's for finding communities. All walks move at once, by rejection.
+    A step back has weight 1/p, one to a neighbour of the last node 1, and any other 1/q, each
+    times the link's own. The defaults are the paper's for finding communities. All walks move at
+    once, by rejection.
     """
     degree = np.diff(links.indptr)
+    share = links.data / links.max(1).toarray().repeat(degree)  # of the node's heaviest link
     walks = np.empty((_WALK_LENGTH, len(starts)), np.int32)
     walks[0] = starts
     for place in range(1, _WALK_LENGTH):
         waiting = np.arange(len(starts))
         while len(waiting):
             here = walks[place - 1, waiting]
-            to = links.indices[links.indptr[here] + rng.integers(degree[here])]
-            walks[place, waiting] = to
-            if place == 1:
+            link = links.indptr[here] + rng.integers(degree[here])
+            to = walks[place, waiting] = links.indices[link]
+            chance = share[link]
+            if place > 1:
+                last = walks[place - 2, waiting]
+                bias = np.where(to == last, 1 / p, np.where(links[last, to], 1, 1 / q))
+                chance *= bias / max(1 / p, 1, 1 / q)
+            elif chance.min() == 1:
                 break
-            last = walks[place - 2, waiting]
-            weight = np.where(to == last, 1 / p, np.where(links[last, to], 1, 1 / q))
-            waiting = waiting[rng.random(len(to)) * max(1 / p, 1, 1 / q) >= weight]
+            waiting = waiting[rng.random(len(to)) >= chance]
     return walks.T
 
 

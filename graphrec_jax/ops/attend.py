@@ -63,7 +63,8 @@ def aggregate(
     """The softmax-weighted sum of the messages that each owner receives.
 
     With no `scorer` it is their mean. With a `null_score`, each set gains a neighbour that has
-    this score and sends zero, so a small set's output shrinks towards zero.
+    this score and sends zero, so a small set's output shrinks towards zero. An edge counts
+    `segments.weight` times, if there is one.
     """
     return attend(segments, messages, scorer, null_score)[0]
 
@@ -81,7 +82,8 @@ def attend(
     An exact softmax needs each set's highest score, and so a scatter. `capped` does without: it
     needs a null score, and counts no other as more than 35 above it.
     """
-    if plain is not None and on_cpu():  # a walk over one table keeps more of it in the cache
+    # On a CPU, a walk over one table keeps more of it in the cache.
+    if plain is not None and (on_cpu() or segments.weight is not None):
         alone, _ = attend(segments, messages, scorer, null_score, capped=capped)
         return alone, plain_sum(segments, plain)
     null = jnp.asarray(_LOWEST if null_score is None else null_score, jnp.float32)
@@ -121,6 +123,7 @@ class _Inputs(NamedTuple):
     keys: Any = None
     queries: Any = None
     parameters: Any = ()
+    weight: Any = None  # the slots'
 
 
 def _edge_score(scorer: Scorer) -> tuple[Callable[..., jax.Array], Any]:
@@ -139,6 +142,13 @@ def _ends(sent: jax.Array, owned: jax.Array, source: Any, owner: Any, like: Any)
     """Both ends' rows of the edges `like`, each `[edges, k]`."""
     ends = (sent, source), (owned, owner)
     return [rows_at(table, index, like).reshape(like.size, -1) for table, index in ends]
+
+
+def _attend(score: Any, capped: bool, fixed: _Fixed, inputs: _Inputs) -> Any:
+    segments = fixed.segments
+    if segments.weight is not None:
+        inputs = inputs._replace(weight=jnp.where(segments.mask, segments.weight, 0))
+    return _attended(score, capped, fixed._replace(segments=segments.replace(weight=None)), inputs)
 
 
 def _forward(score: Any, capped: bool, fixed: _Fixed, inputs: _Inputs) -> tuple[Any, Any, Any]:
@@ -163,9 +173,10 @@ def _forward(score: Any, capped: bool, fixed: _Fixed, inputs: _Inputs) -> tuple[
     edges = segments.owner[..., None], segments.source, segments.mask
     mass, peak = segments.mask.astype(jnp.float32), jnp.zeros((), jnp.float32)
     if score is not None:
-        scores, highest = walk(scored, edges, inputs[2:])
+        scores, highest = walk(scored, edges, inputs[2:5])
         peak = fixed.null if capped else jnp.maximum(highest[0], fixed.null)
         mass = jnp.minimum(jnp.exp(scores - (take(peak, edges[0]) if peak.ndim else peak)), _CAP)
+    mass = mass if inputs.weight is None else mass * inputs.weight
     return mass, peak, walk(summed, (*edges, mass), (*inputs[:2], fixed.senders))[1]
 
 
@@ -201,8 +212,7 @@ def _backward(score: Any, capped: bool, saved: Any, cotangents: Any) -> tuple[No
             found = jax.vjp(score, *ends, *inputs.parameters)[1](change.ravel())
             return found[2:] if part == 2 else found[part].reshape(*change.shape, -1)
 
-        message, by_row = _ends(inputs.messages, by_summed, source, owner, mask)
-        change = row_sums(vectorised(message * by_row)).reshape(mask.shape)
+        change = _dots(inputs.messages, by_summed, source, owner, mask)
         change += rows_at(by_norm, owner, mask) + (0 if by_mass is None else by_mass)
         slots = source, owner, jnp.where(mass < _CAP, mass * change, 0)
         terms.append(Term(len(inputs.keys), partial(through_score, 0), slots))
@@ -211,13 +221,34 @@ def _backward(score: Any, capped: bool, saved: Any, cotangents: Any) -> tuple[No
         )
         return None, (towards(source, mask, terms), (by_query, through_score(2, *slots)))
 
-    tables = inputs._replace(plain=None), senders, by_total
+    tables = inputs._replace(plain=None, weight=None), senders, by_total
     blocks = _for_gradient(segments, mass, by_mass, alone=mesh_of(tables) is None)
     by_source, others = walk(pulled, blocks, tables)[1]
     found = _Inputs(by_source[0], None if plain is None else by_source[1])
     if others:
         found = _Inputs(*found[:2], by_source[-1], others[0][0], tuple(others[1]))
+    if inputs.weight is not None:
+        change = _by_mass(segments, inputs.messages, *by_total) + (
+            0 if by_mass is None else by_mass
+        )
+        found = found._replace(weight=jnp.where(mass > 0, change * mass / inputs.weight, 0))
     return None, in_types_of(inputs, found)
+
+
+def _by_mass(segments: Segments, *tables: jax.Array) -> Any:
+    """The sums' gradient for each slot's mass, in the layout of `segments`."""
+
+    def work(edges: Any, tables: Any) -> tuple[jax.Array, None]:
+        (source, owner, mask), (messages, by_summed, by_norm) = edges, tables
+        return _dots(messages, by_summed, source, owner, mask) + rows_at(by_norm, owner, mask), None
+
+    return walk(work, (segments.source, segments.owner[..., None], segments.mask), tables)[0]
+
+
+def _dots(sent: jax.Array, owned: jax.Array, source: Any, owner: Any, like: Any) -> jax.Array:
+    """The product of each edge's two rows, in the shape of `like`."""
+    message, by_row = _ends(sent, owned, source, owner, like)
+    return row_sums(vectorised(message * by_row)).reshape(like.shape)
 
 
 def _for_gradient(segments: Segments, mass: jax.Array, by_mass: Any, alone: bool) -> Any:
@@ -233,5 +264,5 @@ def _for_gradient(segments: Segments, mass: jax.Array, by_mass: Any, alone: bool
     return other.owner, other.source[..., None], mass >= 0, jnp.maximum(mass, 0), by_mass
 
 
-_attend = jax.custom_vjp(_forward, nondiff_argnums=(0, 1))
-_attend.defvjp(_saving, _backward, symbolic_zeros=True)
+_attended = jax.custom_vjp(_forward, nondiff_argnums=(0, 1))
+_attended.defvjp(_saving, _backward, symbolic_zeros=True)

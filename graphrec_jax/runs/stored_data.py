@@ -21,12 +21,12 @@ _ARRAYS = {
     "item factors": ("factor_item", "factor_index"),
 }
 _NAMES = [name for names in _ARRAYS.values() for name in names]
-_TIMES = ("time", "link_time")  # not all data has them
+_OPTIONAL = ("time", "link_time", "link_weight")  # not all data has them
 
 
 def write_data(file: IO[bytes], data: Dataset, vocabulary: Vocabulary | None) -> None:
     arrays: dict[str, Any] = {name: getattr(data, name) for name in _NAMES}
-    arrays |= {name: times for name in _TIMES if (times := getattr(data, name)) is not None}
+    arrays |= {name: array for name in _OPTIONAL if (array := getattr(data, name)) is not None}
     if vocabulary is not None:
         arrays["range"] = [vocabulary.scale.low, vocabulary.scale.high]
         arrays["levels"] = vocabulary.scale.levels
@@ -48,8 +48,8 @@ def read_data(raw: bytes) -> tuple[Dataset, Vocabulary | None]:
     stored = np.load(io.BytesIO(raw), allow_pickle=False)
     labels = json.loads(stored["ids.json"])
     ids: dict[str, Any] = {name: Ids(factorize(labels[name])[1]) for name in _IDS}
-    times = {name: stored.get(name) for name in _TIMES}
-    data = Dataset(**ids, **{name: stored[name] for name in _NAMES}, **times)
+    optional = {name: stored.get(name) for name in _OPTIONAL}
+    data = Dataset(**ids, **{name: stored[name] for name in _NAMES}, **optional)
     if "levels" not in stored:
         return data, None
 
@@ -70,6 +70,8 @@ def data_difference(stored: Dataset, given: Dataset) -> str | None:
             return f"the run has {before:,} {what} and the data has {now:,}"
         if not all(np.array_equal(getattr(stored, name), getattr(given, name)) for name in names):
             return f"the data differs in its {what}" + (what != "split") * ", or in their order"
+    if not np.array_equal(np.asarray(stored.link_strength), np.asarray(given.link_strength)):
+        return "the data differs in its links' weights"
     for name in _IDS:
         found = getattr(stored, name).lookup(getattr(given, name).labels)
         if not np.array_equal(found, np.arange(len(getattr(stored, name)))):

@@ -22,6 +22,15 @@ def test_walks_follow_the_papers_transition_weights(p, q):
     )
 
 
+def test_walks_follow_the_links_weights():
+    star = np.zeros((4, 4), np.float32)
+    star[0, 1:] = star[1:, 0] = [1, 3, 6]
+    starts, rng = np.zeros(4000, int), np.random.default_rng(0)
+    walks = random_walks(sparse.csr_array(star), starts, rng, 1, 1)
+    for place in (1, 3):
+        np.testing.assert_allclose(np.bincount(walks[:, place]) / 4000, star[0] / 10, atol=0.02)
+
+
 def test_nearest_embeddings_share_a_community_and_a_lone_node_is_zero():
     community = np.arange(120) // 30
     chance = np.where(community[:, None] == community, 0.2, 0.003)

@@ -50,16 +50,17 @@ def test_unclear_times_are_refused_only_where_they_matter(write):
     assert ratings_of(gr.load(write(text.replace(",2,", ",5,")))) == [(1, 1, 5)]
 
 
-@given(st.lists(st.tuples(small, small, st.integers(-1, 1))), st.booleans())
+@given(st.lists(st.tuples(small, small, st.integers(-1, 3))), st.booleans())
 def test_links_equal_a_plain_reference(rows, mutual):
     rows = [*rows, (0, 9, 1)]
     weights = {(a, b): weight for a, b, weight in rows if a != b}
-    expected = {link for link, weight in weights.items() if weight > 0}
+    expected = {link: weight for link, weight in weights.items() if weight > 0}
     dropped = len(rows) - len(expected)
     if mutual:
-        expected |= {(b, a) for a, b in expected if (b, a) not in weights}
+        expected |= {(b, a): weights[a, b] for a, b in expected if (b, a) not in weights}
     data = gr.load([(0, 0, 1)], trust=rows, mutual=mutual)
-    assert sorted(links_of(data)) == sorted(expected)
+    found = [1] * len(data.truster) if data.link_weight is None else data.link_weight
+    assert sorted(zip(links_of(data), found, strict=True)) == sorted(expected.items())
     assert set(data.users.labels) == {user for link in expected for user in link}
     assert sum(data.dropped.values()) == dropped
 

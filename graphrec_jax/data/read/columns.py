@@ -139,13 +139,17 @@ def _live_columns(table: Table) -> list[int]:
 
 
 def _check_no_hidden_weight(table: Table, schema: Schema, spare: list[int]) -> None:
-    """A column with an unknown name matters only if, as a weight, it would deny a link."""
+    """A column with an unknown name is refused if, as a weight, it would deny a link."""
     for i in spare:
         distinct = table.cells[i].astype(str).drop_duplicates()
         values = as_numbers(distinct.str.lower().replace("false", "0"))
         is_key = i == 0 and len(distinct) == len(table)
         if (values < 0 if is_key else values <= 0).any():
             raise _unsure(table, schema, f"column {i + 1} may be a weight (if so, name it third)")
+        if len(values) > 1 and values.notna().all() and not (is_key or are_times(table.cells[i])):
+            table.tell(
+                f"column {i + 1} is not read; if it is a weight, pass {schema.usage},{i + 1}"
+            )
 
 
 def _fix(schema: Schema) -> str:

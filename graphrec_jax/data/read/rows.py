@@ -27,6 +27,7 @@ class Edges:
     target: IdColumn
     value: NDArray[np.float32]  # [rows]
     time: int | None  # the position of the table's column of times
+    has_values: bool  # where it has none, each is 1
     not_rated: int = 0  # rows left out
 
 
@@ -41,6 +42,7 @@ def to_edges(table: Table, schema: Schema, roles: Roles) -> Edges:
         if value in roles
         else np.ones(len(table), np.float32),
         roles.get("time"),
+        value in roles,
     )
 
 
