@@ -22,6 +22,7 @@ lazy from graphrec_jax.models.centrality.power import (
     eigenvector_centrality,
 )
 lazy from graphrec_jax.models.graphrec import GraphRec
+lazy from graphrec_jax.models.layers import Embedding
 lazy from graphrec_jax.ops.attend import Scorer, aggregate
 lazy from graphrec_jax.ops.compiler import COMPILER_OPTIONS
 lazy from graphrec_jax.serving.recommender import Recommender
@@ -39,6 +40,7 @@ __all__ = [
     "COMPILER_OPTIONS",
     "Attention",
     "Dataset",
+    "Embedding",
     "Graph",
     "GraphRec",
     "InputError",

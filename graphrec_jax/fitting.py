@@ -1,43 +1,66 @@
-"""`fit`: from a `Dataset` to a trained `Recommender`."""
+"""`fit`: from a `Dataset` to a trained `Recommender`, stage by stage."""
 
 import logging
 import os
 import time
 import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.data.split import with_parts
+from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
-from graphrec_jax.models.registry import compute_type, make_net
+from graphrec_jax.models.registry import entry_of, make_net
+from graphrec_jax.own import Own, resolve
 from graphrec_jax.progress import step_bar
 from graphrec_jax.report import Report
-from graphrec_jax.runs.checkpoints import orbax
+from graphrec_jax.runs.checkpoints import Arrays, orbax
+from graphrec_jax.runs.folder import RunFolder
 from graphrec_jax.runs.keeper import history_row, restore, resumed, run_and_save
 from graphrec_jax.runs.signals import deferred_signals
 from graphrec_jax.runs.writer import Writer
-from graphrec_jax.serving.engines import Centrality, Engine, Network
+from graphrec_jax.serving.engines import Network, Solver
 from graphrec_jax.serving.recommender import Recommender
-from graphrec_jax.settings import Settings, make_settings
+from graphrec_jax.settings import Settings
 from graphrec_jax.train.loop import Trainer
 from graphrec_jax.train.memory import memory_advice, require_room
 
 _LOG = logging.getLogger("graphrec_jax")
 
 
+@dataclass(frozen=True)
+class Job:
+    """What the stages of `fit` share."""
+
+    data: Dataset  # with each rating's part
+    settings: Settings
+    own: Own
+    mesh: Mesh | None
+    progress: bool | None
+    checkpoint_every: int | None
+    graph: Graph | None = None  # of the training part; None for a solved model
+    run: Writer | None = None
+    earlier: RunFolder | None = None  # the run that is resumed
+    finished: Report | None = None  # its report, if it had ended
+
+
 def fit(
     data: Dataset,
     *,
+    valid: Any = None,
+    test: Any = None,
     train_ratio: float = 0.8,
     split: str = "random",
     out: str | os.PathLike[str] | None = None,
@@ -52,6 +75,8 @@ def fit(
 
     Args:
         data: what `load` returned.
+        valid: your own validation ratings, as a `Dataset`, frame or file. Nothing is then split.
+        test: your own test ratings. Without `valid`, validation is drawn from `data`.
         train_ratio: the share of ratings to train on, as in `split`.
         split: `random`, `time` or `last`, as `by` in `split`.
         out: a new or empty folder to keep the run in. Without it, no file is touched.
@@ -60,120 +85,91 @@ def fit(
         checkpoint_every: steps between saves. By default there is one a minute.
         devices: how many devices to train and serve on. By default all, on every host.
         progress: whether to show a progress bar. By default, in a terminal or notebook.
-        chosen: `seed`, `model`, `preset`, `steps` or any other field of `Settings`.
+        chosen: `seed`, `preset`, `steps` or any other field of `Settings`. `model` is a name or
+            any `RatingModel`.
     """
     started = time.perf_counter()
-    if not isinstance(data, Dataset):
-        raise InputError(f"fit takes a Dataset, not a {type(data).__name__}; `load` makes one")
-    settings = make_settings(**chosen)
-    if settings.item_factors and len(data.factors) == 0:
-        raise InputError("item_factors is on, but the data has no factors; pass --factors FILE")
-    _check_saving(out is not None, resume, overwrite, checkpoint_every)
-    if train_ratio == 1 and data.part is not None and data.part.any():
+    settings, own = resolve(**chosen)
+    data = with_split(data, valid, test, train_ratio, settings.seed, split)
+    if train_ratio == 1 and valid is test is None and data.part is not None and data.part.any():
         _LOG.warning(
             "The data's own held-out sets stay held out; replace(data, part=None) drops them."
         )
-    data = with_parts(data, train_ratio, settings.seed, split)
-    train, valid, test = data.parts
-    mesh = device_mesh(devices)
-    _require_one_job(train, settings)
-    members = settings.members or settings.usual_members(len(train))
-    if settings.model != "centrality":
-        # A resumed run keeps its own number of members, which may be one.
-        least = (settings.members or 1) if resume else members
-        item_bytes = np.dtype(compute_type(settings)).itemsize
-        require_room(train, replace(settings, members=least), mesh, item_bytes)
+    job = Job(data, settings, own, device_mesh(devices), progress, checkpoint_every)
+    _check(job, out is not None, resume, overwrite)
 
     claim = nullcontext() if out is None else Writer(out).claimed(reuse=resume or overwrite)
     with claim as run, memory_advice():
-        earlier = resumed(run, settings, data) if run and resume else None
-        settings = replace(settings, members=earlier.settings().members if earlier else members)
-        vocabulary, finished = (earlier.data()[1], earlier.report()) if earlier else (None, None)
-        if not earlier:
-            data.require_varied_ratings()
-        graph = None
-        if settings.model != "centrality":
-            graph = build_graph(train, vocabulary=vocabulary, mesh=mesh)
-        if run and not earlier:
-            run.start(settings, data, graph.vocabulary if graph else None)
+        job = _begin(job, run, resume)
         loaded = time.perf_counter()
-
-        engine: Engine
-        if graph is None:
-            engine, history = Centrality(train, settings.centrality_rule, mesh), []
-            seconds = {"compile": 0.0, "train": time.perf_counter() - loaded}
-            steps, best_step, first_step, rate = 0, 0, 0, len(train) / seconds["train"]
-        else:
-            net = make_net(settings)
-            with ThreadPoolExecutor(1) as pool:
-                if run:
-                    pool.submit(orbax)  # imported while XLA compiles
-                trainer = Trainer(net, graph, valid, settings)
-            history = restore(earlier, trainer) if earlier else []
-            first_step = trainer.step
-            _train(trainer, history, run, checkpoint_every, progress)
-            engine = Network(net, trainer.best.variables, graph)
-            seconds = {"compile": trainer.compile_seconds, "train": trainer.train_seconds}
-            steps, best_step = trainer.step, trainer.best.step
-            # A run that was stopped after its last save has no step left to time.
-            rate = trainer.ratings_per_second or (
-                history[-1]["ratings_per_second"] if history else 0.0
-            )
-
-        def scored(part: Dataset) -> Score | None:
-            return score(engine.predict(part.user_index, part.item_index)[0], part.rating)
-
-        device, count = jax.devices()[0], device_count(mesh)
-        report = Report(
-            validation=scored(valid),
-            test=scored(test),
-            steps=steps,
-            best_step=best_step,
-            resumed_from=first_step,
-            ratings_per_second=rate,
-            seconds={"load": loaded - started, **seconds, "total": time.perf_counter() - started},
-            device={"platform": device.platform, "kind": device.device_kind, "count": count},
-        )
-        if finished and steps == first_step:
-            report = replace(finished, resumed_from=first_step)
-        elif run:
-            run.write_report(report)
-    return Recommender(data, settings, engine, report, history)
+        model, report = _solve(job) if job.graph is None else _train(job, job.graph)
+        model = _add_parts(job, model)
+        return replace(model, report=_finish(job, model, report, started, loaded))
 
 
-def _check_saving(has_folder: bool, resume: bool, overwrite: bool, every: int | None) -> None:
-    if not has_folder and (resume or overwrite or every is not None):
+def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
+    """Refuse what cannot work, before anything is written."""
+    settings, train = job.settings, job.data.parts[0]
+    if settings.item_factors and len(train.factors) == 0:
+        raise InputError("item_factors is on, but the data has no factors; pass --factors FILE")
+    if not has_folder and (resume or overwrite or job.checkpoint_every is not None):
         raise InputError("resuming, overwriting and checkpoints need a folder: pass --out, or out=")
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
-    if every is not None:
-        require_count("checkpoint_every", every, 1)
+    if job.checkpoint_every is not None:
+        require_count("checkpoint_every", job.checkpoint_every, 1)
+    if jax.process_count() > 1:  # with different work they would hang, or train on a mixture
+        checksum = zlib.crc32(repr(settings).encode())
+        for name in ("user_index", "item_index", "rating", "truster", "trustee"):
+            checksum = zlib.crc32(np.ascontiguousarray(getattr(train, name)).data, checksum)
+        if not alike(checksum):
+            raise InputError(
+                "the job's processes were given different data or settings; give each the same, "
+                "or pass --no-distributed to train a separate model in each"
+            )
+    if not entry_of(settings).solve:
+        # A resumed run keeps its own number of members, which may be one.
+        members = settings.members or (1 if resume else settings.usual_members(len(train)))
+        require_room(train, replace(settings, members=members), job.mesh)
 
 
-def _require_one_job(train: Dataset, settings: Settings) -> None:
-    """Processes with different work would hang, or train on a mixture."""
-    if jax.process_count() == 1:
-        return
-    checksum = zlib.crc32(repr(settings).encode())
-    for array in (train.user_index, train.item_index, train.rating, train.truster, train.trustee):
-        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-    if not alike(checksum):
-        raise InputError(
-            "the job's processes were given different data or settings; give each the same, or "
-            "pass --no-distributed to train a separate model in each"
-        )
+def _begin(job: Job, run: Writer | None, resume: bool) -> Job:
+    """Build the graph, and start the run or find where it stopped."""
+    settings, data, train = job.settings, job.data, job.data.parts[0]
+    if earlier := resumed(run, settings, data) if run and resume else None:
+        members, vocabulary = earlier.settings().members, earlier.data()[1]
+    else:
+        members, vocabulary = settings.members or settings.usual_members(len(train)), None
+        data.require_varied_ratings()
+    settings, graph = replace(settings, members=members), None
+    if not entry_of(settings).solve:
+        graph = build_graph(train, vocabulary=vocabulary, mesh=job.mesh)
+    if run and not earlier:
+        run.start(settings, data, graph.vocabulary if graph else None)
+    finished = earlier.report() if earlier else None
+    return replace(job, settings=settings, graph=graph, run=run, earlier=earlier, finished=finished)
 
 
-def _train(
-    trainer: Trainer,
-    history: list[dict[str, Any]],
-    run: Writer | None,
-    every: int | None,
-    progress: bool | None,
-) -> None:
-    bar = step_bar(trainer.step, trainer.last_step, progress if leads() else False)
+def _solve(job: Job) -> tuple[Recommender, Report]:
+    started, train = time.perf_counter(), job.data.parts[0]
+    model = Recommender(job.data, job.settings, Solver(job.settings, train, job.mesh))
+    seconds = {"compile": 0.0, "train": time.perf_counter() - started}
+    return model, Report(None, None, 0, 0, 0, len(train) / seconds["train"], seconds, {})
+
+
+def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
+    net, run = make_net(job.settings, job.own.model), job.run
+    with ThreadPoolExecutor(1) as pool:
+        if run:
+            pool.submit(orbax)  # imported while XLA compiles
+        trainer = Trainer(net, graph, job.data.parts[1], job.settings)
+    history = restore(job.earlier, trainer) if job.earlier else []
+    first = trainer.step
+
+    bar = step_bar(first, trainer.last_step, job.progress if leads() else False)
     deferred: Any = deferred_signals() if run else nullcontext([])
     with deferred as signals, bar:
+        every = job.checkpoint_every
         for evaluation in (
             run_and_save(run, trainer, history, every, signals) if run else trainer.run()
         ):
@@ -182,3 +178,50 @@ def _train(
             if evaluation and evaluation.validation:
                 bar.set_postfix_str(f"validation RMSE {evaluation.validation.rmse:.4f}", False)
             bar.update(trainer.step - bar.n)
+
+    engine = Network(net, trainer.best.variables, graph)
+    # A run that was stopped after its last save has no step left to time.
+    rate = trainer.ratings_per_second or (history[-1]["ratings_per_second"] if history else 0.0)
+    seconds = {"compile": trainer.compile_seconds, "train": trainer.train_seconds}
+    report = Report(None, None, trainer.step, trainer.best.step, first, rate, seconds, {})
+    return Recommender(job.data, job.settings, engine, None, history), report
+
+
+# What is learned after the ratings, in order. Each gives arrays to keep, or None for nothing.
+_PARTS: dict[str, Callable[[Job, Recommender], Arrays | None]] = {}
+
+
+def _add_parts(job: Job, model: Recommender) -> Recommender:
+    """Each part is stored as soon as it is learned, so a resumed run learns only the others."""
+    model = replace(model, parts=job.earlier.parts() if job.earlier else {})
+    for name, learn in _PARTS.items():
+        if name not in model.parts and not job.finished and (part := learn(job, model)):
+            model = replace(model, parts=model.parts | {name: part})
+            if job.run:
+                job.run.write_parts(model.parts)
+    return model
+
+
+def _finish(job: Job, model: Recommender, report: Report, started: float, loaded: float) -> Report:
+    """Score the held-out parts, and write the report that marks the run as finished."""
+    if job.finished and report.steps == report.resumed_from:
+        return replace(job.finished, resumed_from=report.resumed_from)
+
+    def scored(part: Dataset) -> Score | None:
+        return score(model.engine.predict(part.user_index, part.item_index)[0], part.rating)
+
+    (_, valid, test), device, count = job.data.parts, jax.devices()[0], device_count(job.mesh)
+    report = replace(
+        report,
+        validation=scored(valid),
+        test=scored(test),
+        seconds={
+            "load": loaded - started,
+            **report.seconds,
+            "total": time.perf_counter() - started,
+        },
+        device={"platform": device.platform, "kind": device.device_kind, "count": count},
+    )
+    if job.run:
+        job.run.write_report(report)
+    return report

@@ -7,46 +7,16 @@ from numbers import Integral, Real
 from typing import Any
 
 from graphrec_jax.errors import InputError
+from graphrec_jax.models.registry import MODELS, OWN
 
-_SOLVED = frozendict(max_steps=1, average_decay=0.0, mask_targets=False)
-_FACTORISED = frozendict(mask_targets=False, one_in=2, table_learning_rate=0.03, patience=50)
-_BEST = frozendict(max_steps=500, patience=150, average_decay=0.985, learning_rate=0.005)
-_PAPER = frozendict(
-    features=64,
-    optimiser="rmsprop",
-    learning_rate=0.0007,
-    table_learning_rate=0.002,
-    table_penalty=0.0,
-    average_decay=0.0,
-    max_steps=200,
-    evaluate_every=10,
-    patience=40,
-)
-
-# What each model's preset changes from the defaults below. All were chosen on validation data.
 PRESETS: Mapping[str, Mapping[str, frozendict[str, Any]]] = frozendict(
-    {
-        "graphrec": frozendict(default=frozendict(), best=_BEST, paper=_PAPER),
-        "mean": frozendict(default=_SOLVED),
-        "biases": frozendict(default=_SOLVED),
-        "centrality": frozendict(default=frozendict(), paper=frozendict()),
-        # By default the factorisations add to ridge biases. As published, they add to the mean.
-        "mf": frozendict(
-            default=frozendict(_FACTORISED, table_penalty=10.0),
-            paper=frozendict(_FACTORISED, features=64, table_penalty=5.0),
-        ),
-        "socialmf": frozendict(
-            default=frozendict(_FACTORISED, table_penalty=5.0),
-            paper=frozendict(_FACTORISED, features=32, table_penalty=1.5, social_penalty=150.0),
-        ),
-        "gcmc-sn": frozendict(
-            default=frozendict(learning_rate=0.04, table_penalty=15.0, patience=50)
-        ),
-    }
+    {name: entry.presets for name, entry in MODELS.items() if name != OWN}
 )
-
-# A preset's fewest and most members, and the training ratings that all of them may add up to.
-_MEMBERS = {"default": (1, 6, 180_000), "best": (3, 12, 900_000)}
+# What the built-in modules are made from. A user's module has its own fields.
+SHAPING = (
+    *("features", "taste_features", "item_attention", "social_attention", "user_attention"),
+    *("opinions", "social", "item_factors", "dropout", "precision"),
+)
 
 
 def _setting(default: Any, help: str, kind: type | None = None, **allowed: Any) -> Any:
@@ -67,7 +37,7 @@ class Settings:
         None, "run exactly this many steps, with no early stop", int, least=1, below=2**31
     )
     members: int | None = _setting(
-        None, "GraphRecs to train and average (default: more on small data)", int, least=1, below=65
+        None, "models to train and average (default: more on small data)", int, least=1, below=65
     )
 
     features: int = _setting(16, "width of embeddings, messages and layers", least=1)
@@ -98,22 +68,32 @@ class Settings:
     evaluate_every: int = _setting(25, "steps between validations", least=1)
     patience: int = _setting(100, "stop after this many steps with no real gain", least=1)
 
+    # With no help text, this is no option. `fit` sets it from the object that it is passed.
+    module: str | None = _setting(None, "", str)
+
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            if value is not None or setting.default is not None:
+            is_own = setting.name == "model" and value == OWN and self.module
+            if not is_own and (value is not None or setting.default is not None):
                 checked = _checked(setting.name, value, **setting.metadata)
                 object.__setattr__(self, setting.name, checked)
-        if self.preset not in PRESETS[self.model]:
+        if self.preset not in MODELS[self.model].presets:
             raise InputError(f"the model {self.model} has no preset {self.preset}")
-        if self.members not in (None, 1) and self.model != "graphrec":
-            raise InputError(f"the model {self.model} has one member; only graphrec has more")
+        if self.members not in (None, 1) and MODELS[self.model].members is None:
+            raise InputError(f"the model {self.model} has one member, and no ensembles")
+
+    @property
+    def name(self) -> str:
+        """What to call the model."""
+        return self.module or self.model
 
     def usual_members(self, ratings: int) -> int:
         """The size of the ensemble for so many training ratings, where none was chosen."""
-        if self.model != "graphrec" or self.steps is not None or self.preset not in _MEMBERS:
+        usual = MODELS[self.model].members or {}
+        if self.steps is not None or self.preset not in usual:
             return 1
-        least, most, work = _MEMBERS[self.preset]
+        least, most, work = usual[self.preset]
         return min(most, max(least, work // max(1, ratings)))
 
 
@@ -123,7 +103,7 @@ def make_settings(**chosen: Any) -> Settings:
     if unknown := sorted(set(chosen) - set(names)):
         raise InputError(f"unknown setting {unknown[0]}; the settings are {', '.join(names)}")
     plain = Settings(**chosen)
-    return Settings(**PRESETS[plain.model][plain.preset] | chosen)
+    return Settings(**PRESETS.get(plain.model, MODELS[OWN].presets)[plain.preset] | chosen)
 
 
 def _checked(

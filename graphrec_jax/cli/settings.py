@@ -9,6 +9,8 @@ from typing import Any
 from graphrec_jax.errors import InputError
 from graphrec_jax.settings import Settings, make_settings
 
+_OPTIONS = [setting for setting in fields(Settings) if setting.metadata["help"]]
+
 
 def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("model and training (a preset may change the defaults)")
@@ -18,7 +20,7 @@ def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a JSON object of these settings, as `tune -o` writes; options override it",
     )
-    for setting in fields(Settings):
+    for setting in _OPTIONS:
         about = setting.metadata
         form: dict[str, Any] = {"type": about["kind"], "choices": about.get("choices")}
         if about["kind"] is bool:
@@ -33,7 +35,7 @@ def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
 
 def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the user gave. Whoever passes a factors file wants it read."""
-    given = {setting.name: getattr(args, setting.name) for setting in fields(Settings)}
+    given = {setting.name: getattr(args, setting.name) for setting in _OPTIONS}
     implied = {} if args.factors is None else {"item_factors": True}
     saved = {} if args.settings is None else _read_settings(args.settings)
     return implied | saved | {name: value for name, value in given.items() if value is not None}

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 lazy import optax
 
 from graphrec_jax.data.dataset import Dataset
@@ -21,6 +22,13 @@ Variables = dict[str, Any]
 Loss = Callable[[jax.Array, jax.Array], jax.Array]  # (predictions [n], ratings [n]) -> [n]
 
 PENALTIES = "penalties"  # what a model sows here joins the loss, times `social_penalty`
+
+
+class Solved(Protocol):
+    """A model with no weights, which its training ratings determine."""
+
+    def predict_with_fallback(self, user_index: Any, item_index: Any) -> tuple[NDArray[Any], Any]:
+        """Ratings for indices that broadcast, and which of them are fallbacks."""
 
 
 class RatingModel(nn.Module):
@@ -39,6 +47,11 @@ class RatingModel(nn.Module):
     ) -> tuple[Encodings, Encodings]:
         """The encodings, with what `terms` would otherwise work out from a node for each pair."""
         return users, items
+
+    @nn.nowrap
+    def usual_settings(self) -> dict[str, Any]:
+        """Settings for `fit` to start from. A `model` among them lends its presets."""
+        return {}
 
     @nn.nowrap
     def prefit(self, graph: Graph, valid: Dataset, seed: int) -> dict[str, Any]:

@@ -27,7 +27,6 @@ from graphrec_jax.models.taste import Taste
 from graphrec_jax.models.trust import Trust
 from graphrec_jax.ops.attend import Plain, aggregate, plain_sum
 from graphrec_jax.ops.rows import row_sums, take
-from graphrec_jax.settings import Settings
 
 
 class OpinionMessage(nn.Module):
@@ -88,9 +87,9 @@ class GraphRec(RatingModel):
         dtype: the type of matrix products and gathered rows. Weights and sums are float32.
     """
 
-    features: int = Settings.features
+    features: int = 16
     paper: bool = False
-    taste_features: int = Settings.taste_features
+    taste_features: int = 32
     item_attention: bool = True
     social_attention: bool = True
     user_attention: bool = True
@@ -113,6 +112,10 @@ class GraphRec(RatingModel):
         self.head_user = Linear(self.features, self.dtype)
         self.head_item = Linear(self.features, self.dtype, use_bias=False)
         self.head_dropout = nn.Dropout(self.dropout)
+
+    @nn.nowrap
+    def usual_settings(self) -> dict[str, Any]:
+        return {"model": "graphrec", "preset": "paper" if self.paper else "default"}
 
     @nn.nowrap
     def condense(self, graph: Graph, train: bool = False) -> tuple[Graph, jax.Array | None]:

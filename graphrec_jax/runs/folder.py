@@ -10,6 +10,9 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+from flax.traverse_util import flatten_dict
+
 from graphrec_jax.atomic import DRAFT, write_whole
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
@@ -23,6 +26,8 @@ from graphrec_jax.settings import Settings
 FORMAT = 2
 
 MANIFEST, DATA, METRICS, REPORT = "run.json", "data.npz", "metrics.jsonl", "report.json"
+PARTS = "parts.npz"
+_FILES = DATA, METRICS, PARTS, REPORT
 LEFTOVER = re.compile(rf"{DRAFT}|({MANIFEST}|{DATA}|{METRICS}|{REPORT})\.partial")
 _LIBRARIES = ("graphrec-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -84,6 +89,24 @@ class RunFolder:
         step = self.checkpoints.latest()
         return step, {} if step is None else self.checkpoints.load(step, self.id(), *names)
 
+    def parts(self) -> dict[str, Arrays]:
+        """What was learned after the ratings' model: named arrays for each part."""
+        parts: dict[str, Arrays] = {}
+        with files.decoding(self.path / PARTS):
+            if (raw := files.read(self.path / PARTS)) is not None:
+                stored = dict(np.load(io.BytesIO(raw)))
+                if stored.pop("run") != str(self.id()):
+                    raise ValueError("it belongs to another run")
+                for path, array in stored.items():
+                    part, _, name = path.partition("/")
+                    parts.setdefault(part, {})[name] = array
+        return parts
+
+    def write_parts(self, parts: dict[str, Arrays]) -> None:
+        arrays, stored = flatten_dict(parts, sep="/"), io.BytesIO()
+        np.savez(stored, allow_pickle=False, run=str(self.id()), **arrays)
+        write_whole(self.path / PARTS, stored.getbuffer())
+
     def history(self) -> list[dict[str, Any]]:
         with files.decoding(self.path / METRICS):
             return list(map(json.loads, (files.read(self.path / METRICS) or b"").splitlines()))
@@ -110,14 +133,14 @@ class RunFolder:
     def copy_from(self, other: RunFolder) -> None:
         """Make all the files but `run.json` the same as another run's."""
         self.empty()
-        names = [name for name in (DATA, METRICS, REPORT) if other.has(name)]
+        names = [name for name in _FILES if other.has(name)]
         names += [f"checkpoints/{name}" for name in files.files_in(other.checkpoints.folder)]
         files.copy(other.path, self.path, names)
 
     def empty(self) -> None:
         """Remove the run's own files, but for `run.json`."""
         for name in files.entries(self.path):
-            if name in (REPORT, METRICS, DATA) or LEFTOVER.fullmatch(name):
+            if name in _FILES or LEFTOVER.fullmatch(name):
                 files.remove(self.path / name)
         self.checkpoints.remove()
         files.remove_if_empty(self.checkpoints.folder)

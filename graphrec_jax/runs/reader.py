@@ -10,7 +10,9 @@ from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import alike
 from graphrec_jax.graph.vocabulary import Vocabulary
+from graphrec_jax.models.registry import entry_of
 from graphrec_jax.report import Report
+from graphrec_jax.runs.checkpoints import Arrays
 from graphrec_jax.runs.files import entries
 from graphrec_jax.runs.folder import RunFolder
 from graphrec_jax.settings import Settings
@@ -22,9 +24,10 @@ class Run(NamedTuple):
     settings: Settings
     data: Dataset
     vocabulary: Vocabulary | None
-    variables: dict[str, Any]  # the best so far; empty for centrality
+    variables: dict[str, Any]  # the best so far; empty for a solved model
     report: Report | None
     history: list[dict[str, Any]]
+    parts: dict[str, Arrays]
 
 
 def read_run(name: str | os.PathLike[str]) -> Run:
@@ -59,9 +62,10 @@ def _read(folder: RunFolder) -> tuple[Run, int | None]:
     settings, report = folder.settings(), folder.report()
     step, saved = folder.saved("best")
     best = traverse_util.unflatten_dict(saved.get("best", {}), sep="/")
-    if settings.model != "centrality" and (not best or best.get("step") == 0):
+    if not entry_of(settings).solve and (not best or best.get("step") == 0):
         raise InputError(
             f"{folder.name} has no trained weights: its training stopped early, or its "
             "checkpoints are missing; repeat its train command with --resume"
         )
-    return Run(settings, *folder.data(), best.get("variables", {}), report, folder.history()), step
+    variables = best.get("variables", {})
+    return Run(settings, *folder.data(), variables, report, folder.history(), folder.parts()), step

@@ -15,6 +15,7 @@ from graphrec_jax.graph.hosts import from_leader, highest, leads
 from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.report import Report
 from graphrec_jax.runs import files
+from graphrec_jax.runs.checkpoints import Arrays
 from graphrec_jax.runs.folder import LEFTOVER, MANIFEST, METRICS, REPORT, RunFolder
 from graphrec_jax.runs.lock import LOCK, lock
 from graphrec_jax.settings import Settings
@@ -109,6 +110,13 @@ class Writer:
     def write_history(self, history: list[dict[str, Any]]) -> None:
         if leads():
             self._write(METRICS, "".join(json.dumps(row) + "\n" for row in history))
+
+    def write_parts(self, parts: dict[str, Arrays]) -> None:
+        def write() -> None:
+            self._lock.confirm()
+            self.run.write_parts(parts)
+
+        from_leader(write)
 
     def write_report(self, report: Report) -> None:
         from_leader(lambda: self._write(REPORT, json.dumps(report.as_json(), indent=2) + "\n"))

@@ -1,27 +1,31 @@
-"""The two kinds of trained model behind a `Recommender`: a Flax network, and centrality."""
+"""The two kinds of trained model behind a `Recommender`: a Flax network, and a solved one."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
+from flax.errors import ScopeParamShapeError
+from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
 
 from graphrec_jax.data.dataset import Dataset, Indices
+from graphrec_jax.errors import InputError
+from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
 from graphrec_jax.models.base import RatingModel, Variables
-from graphrec_jax.models.centrality.model import CentralityModel
-from graphrec_jax.models.centrality.profiles import Rule
-from graphrec_jax.models.ensemble import by_member
+from graphrec_jax.models.ensemble import by_member, members_of
 from graphrec_jax.models.layers import MARKS
+from graphrec_jax.models.registry import entry_of
 from graphrec_jax.ops.compiler import Compiled
 from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
+from graphrec_jax.settings import Settings
 from graphrec_jax.train.predict import Predictor
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
@@ -42,13 +46,34 @@ class Network:
     @cached_property
     def variables(self) -> Variables:
         """`weights`, with the marks by which they refuse a graph that they do not fit."""
-        index = np.zeros(1, np.int32)
-        marks = jax.eval_shape(self.net.init, jax.random.key(0), self.graph, index, index).get(
-            MARKS
-        )
+        marks = _shapes(self.net, self.graph).get(MARKS)
         return self.weights | (
             {MARKS: jax.tree.map(lambda _: np.zeros((), np.float32), marks)} if marks else {}
         )
+
+    def on(self, train: Dataset) -> Network:
+        """The same weights, on a graph that has grown."""
+        vocabulary = self.graph.vocabulary
+        graph = build_graph(train, vocabulary=vocabulary, mesh=self.mesh, for_training=False)
+        if (graph.trusted is None) != (self.graph.trusted is None):
+            before, now = (jax.tree.structure(_shapes(self.net, x)) for x in (self.graph, graph))
+            if before != now:
+                cause = "was trained with no links" if graph.trusted else "needs at least one link"
+                raise InputError(f"the model {cause}; train again with the links that you want")
+        try:
+            return Network(self.net, self.weights, graph)
+        except ScopeParamShapeError as error:
+            raise InputError(
+                "the module sizes a parameter by the graph, so it takes no new ids; train again, "
+                "or look ids up with gr.Embedding"
+            ) from error
+
+    def encodings(self, side: str) -> NDArray[np.float32] | None:
+        """`[rows, d]` for "users" or "items", of an ensemble's first member."""
+        if (found := getattr(self.predictor, side).get("encoding")) is None:
+            return None
+        found = np.asarray(found, np.float32)
+        return found[:, 0] if members_of(self.net)[1] > 1 else found
 
     def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
         return self.predictor.predict(user_index, item_index), None
@@ -69,6 +94,24 @@ class Network:
         return dict(fetch(_attention(self.net, self.weights["params"], for_encoding(self.graph))))
 
 
+def _shapes(net: RatingModel, graph: Graph) -> Variables:
+    index = np.zeros(1, np.int32)
+    return dict(jax.eval_shape(net.init, jax.random.key(0), graph, index, index))
+
+
+def misfit(net: RatingModel, variables: Variables, graph: Graph) -> str | None:
+    """The first parameter that `net` and `variables` do not share, in words."""
+    wanted, found = (
+        {path: x.shape for path, x in flatten_dict(tree.get("params", {}), sep="/").items()}
+        for tree in (_shapes(net, graph), variables)
+    )
+    for path in sorted(wanted | found):
+        if wanted.get(path) != found.get(path):
+            shapes = (each.get(path, "absent") for each in (wanted, found))
+            return "{} is {} in the module and {} in the weights".format(path, *shapes)
+    return None
+
+
 @partial(Compiled, static_argnums=0)
 def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
     _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
@@ -78,9 +121,16 @@ def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
     }
 
 
-class Centrality:
-    def __init__(self, train: Dataset, rule: str, mesh: Mesh | None) -> None:
-        self.mesh, self.model = mesh, CentralityModel(train, cast(Rule, rule), mesh)
+class Solver:
+    def __init__(self, settings: Settings, train: Dataset, mesh: Mesh | None) -> None:
+        solve: Any = entry_of(settings).solve
+        self.settings, self.mesh, self.model = settings, mesh, solve(settings, train, mesh)
+
+    def on(self, train: Dataset) -> Solver:
+        return Solver(self.settings, train, self.mesh)
+
+    def encodings(self, side: str) -> None:
+        return None
 
     def predict(self, user_index: Indices, item_index: Indices) -> Predicted:
         return self.model.predict_with_fallback(user_index, item_index)
@@ -90,10 +140,10 @@ class Centrality:
     ) -> Iterator[Top]:
         block = max(1, _HOST_CELLS // len(candidates))
         for first in range(0, len(users), block):
-            scores = self.model.predict(users[first : first + block, None], candidates)
+            scores = self.predict(users[first : first + block, None], candidates)[0]
             scores[barred[first : first + block].toarray()] = -np.inf
             positions = np.argsort(-scores, axis=1, kind="stable")[:, :n].copy()
             yield np.take_along_axis(scores, positions, axis=1), positions
 
 
-Engine = Network | Centrality
+Engine = Network | Solver

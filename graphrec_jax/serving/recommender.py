@@ -1,7 +1,7 @@
 """The trained model as users hold it: their ids in, predictions out."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import signature
 from typing import Any
@@ -16,15 +16,17 @@ from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.models.ensemble import members_of
+from graphrec_jax.models.base import RatingModel
 from graphrec_jax.models.registry import make_net
+from graphrec_jax.own import require_module
 from graphrec_jax.report import Report
+from graphrec_jax.runs.checkpoints import Arrays
 from graphrec_jax.runs.reader import read_run
 from graphrec_jax.runs.writer import Writer
 from graphrec_jax.serving import lists
 from graphrec_jax.serving.assessment import Assessment, assess
 from graphrec_jax.serving.catalogue import Catalogue
-from graphrec_jax.serving.engines import Centrality, Engine, Network
+from graphrec_jax.serving.engines import Engine, Network, Solver, misfit
 from graphrec_jax.serving.explanation import Explanation, neighbours
 from graphrec_jax.settings import Settings
 
@@ -38,6 +40,7 @@ class Recommender:
         engine: for a Flax model, its `net`, `variables` and `graph`.
         report: what training measured; None if the run was stopped early.
         history: each evaluation's step, loss, MAE, RMSE and throughput.
+        parts: the arrays of whatever was learned after the ratings' model, by name.
     """
 
     data: Dataset
@@ -45,9 +48,10 @@ class Recommender:
     engine: Engine
     report: Report | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
+    parts: dict[str, Arrays] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"Recommender({self.settings.model}, {self.data})"
+        return f"Recommender({self.settings.name}, {self.data})"
 
     def predict(self, users: Any, items: Any) -> NDArray[np.float32]:
         """The predicted rating of each (user, item) pair, `[n]`. One id pairs with many."""
@@ -98,7 +102,7 @@ class Recommender:
         """The `n` rated items, friends and raters with the most attention behind a prediction."""
         require_count("n", n, 1)
         if not isinstance(self.engine, Network) or not self.engine.attention:
-            raise InputError(f"the model {self.settings.model} has no attention to show")
+            raise InputError(f"the model {self.settings.name} has no attention to show")
         users, items = self._pairs(user, item)
         if len(users) != 1:
             raise InputError("explain takes one user and one item")
@@ -130,21 +134,7 @@ class Recommender:
                 f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
                 "correct it, or train again with it"
             )
-        train, old = data.parts[0], self.engine
-        engine: Engine
-        if isinstance(old, Centrality):
-            engine = Centrality(train, self.settings.centrality_rule, old.mesh)
-        elif getattr(members_of(old.net)[0], "social", False) and bool(len(data.truster)) != bool(
-            len(self.data.truster)
-        ):
-            cause = "was trained with no links" if len(data.truster) else "needs at least one link"
-            raise InputError(f"the model {cause}; train again with the links that you want")
-        else:
-            graph = build_graph(
-                train, vocabulary=old.graph.vocabulary, mesh=old.mesh, for_training=False
-            )
-            engine = Network(old.net, old.weights, graph)
-        return Recommender(data, self.settings, engine, self.report, self.history)
+        return replace(self, data=data, engine=self.engine.on(data.parts[0]))
 
     def user_encodings(self) -> pd.DataFrame:
         """`h` in the paper, of an ensemble's first member: a row for each user, indexed by id."""
@@ -165,28 +155,39 @@ class Recommender:
                 step = self.report.steps if self.report else 0
                 run.save(step, best={"variables": engine.weights})
                 run.wait()
+            if self.parts:
+                run.write_parts(self.parts)
             if self.report:
                 run.write_report(self.report)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, devices: int | None = None) -> Recommender:
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        model: RatingModel | None = None,
+        devices: int | None = None,
+    ) -> Recommender:
         """Open a run on `devices` devices, by default all, however many it was trained on.
 
-        A run that has not finished gives its best weights so far.
+        A run holds no code, so one that was trained with your own `model` needs it again. A run
+        that has not finished gives its best weights so far.
         """
         mesh = device_mesh(devices)
-        settings, data, vocabulary, variables, report, history = read_run(path)
-        train = data.parts[0]
-        if settings.model == "centrality":
-            return cls(data, settings, Centrality(train, settings.centrality_rule, mesh), report)
+        settings, data, vocabulary, variables, report, history, parts = read_run(path)
+        require_module(settings, model, "Recommender.load")
+        train, net = data.parts[0], make_net(settings, model)
+        if net is None:
+            return cls(data, settings, Solver(settings, train, mesh), report, history, parts)
 
         variables = {"params": {}} | variables
         graph = build_graph(train, vocabulary=vocabulary, mesh=mesh, for_training=False)
+        if model is not None and (cause := misfit(net, variables, graph)):
+            raise InputError(f"the module does not fit {path}: {cause}")
         try:
-            engine = Network(make_net(settings), variables, graph)
+            return cls(data, settings, Network(net, variables, graph), report, history, parts)
         except flax.errors.FlaxError as error:
             raise InputError(f"{path} is damaged: its weights and settings differ") from error
-        return cls(data, settings, engine, report, history)
 
     @cached_property
     def _catalogue(self) -> Catalogue:
@@ -203,9 +204,7 @@ class Recommender:
         return user, item
 
     def _encodings(self, side: str) -> pd.DataFrame:
-        engine, labels = self.engine, getattr(self.data, side).labels
-        if not isinstance(engine, Network):
-            raise InputError(f"the model {self.settings.model} has no encodings")
-        encoding = np.asarray(getattr(engine.predictor, side)["encoding"], np.float32)
-        first = encoding[:, 0] if members_of(engine.net)[1] > 1 else encoding
-        return pd.DataFrame(first[: len(labels)], labels)
+        labels = getattr(self.data, side).labels
+        if (found := self.engine.encodings(side)) is None:
+            raise InputError(f"the model {self.settings.name} has no encodings")
+        return pd.DataFrame(found[: len(labels)], labels)

@@ -13,6 +13,7 @@ from graphrec_jax.errors import InputError
 from graphrec_jax.graph.mesh import device_count
 from graphrec_jax.graph.scale import find_scale
 from graphrec_jax.graph.vocabulary import FREQUENT
+from graphrec_jax.models.registry import compute_type, entry_of
 from graphrec_jax.settings import Settings
 
 _RATING_BYTES = 46  # a slot of 17 in each direction, and its user, item and value
@@ -30,22 +31,15 @@ def least_bytes(train: Dataset, settings: Settings, devices: int, item_bytes: in
     """
     degrees = np.r_[np.bincount(train.user_index), np.bincount(train.item_index)]
     rated, frequent = int((degrees > 0).sum()), int((degrees >= FREQUENT).sum())
-    d, is_graphrec = settings.features, settings.model == "graphrec"
-    weights = {
-        "graphrec": rated * d
-        if settings.preset == "paper"
-        else frequent * 3 * settings.taste_features,
-        "mf": rated * d,
-        "socialmf": rated * d,
-        "gcmc-sn": frequent * d,
-    }.get(settings.model, 0)
+    entry = entry_of(settings)
+    weights, d = entry.table_weights(settings, rated, frequent), entry.message_width(settings)
     # The weights, their average, the best so far, and the optimiser's moments.
     copies = (3 + (2 if settings.optimiser == "adam" else 1)) * (settings.members or 1)
     divided = _RATING_BYTES * len(train) + _LINK_BYTES * len(train.truster) + 4 * copies * weights
 
     # A backward walk holds one side's messages and their gradient whole on each device.
     whole = 0
-    if is_graphrec:
+    if d:
         scale = find_scale(train.rating)
         level, levels = scale.level_of(train.rating), len(scale.levels)
         pairs = max(_pairs(node, level, levels) for node in (train.user_index, train.item_index))
@@ -61,7 +55,8 @@ def capacity(mesh: Mesh | None) -> int | None:
     return (devices[0].memory_stats() or {}).get("bytes_limit")
 
 
-def require_room(train: Dataset, settings: Settings, mesh: Mesh | None, item_bytes: int) -> None:
+def require_room(train: Dataset, settings: Settings, mesh: Mesh | None) -> None:
+    item_bytes = np.dtype(compute_type(settings)).itemsize
     devices, limit = device_count(mesh), capacity(mesh)
     if limit and len(train) and (need := least_bytes(train, settings, devices, item_bytes)) > limit:
         raise InputError(

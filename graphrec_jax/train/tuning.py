@@ -3,27 +3,22 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.data.split import with_parts
+from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.models.registry import make_net
-from graphrec_jax.settings import Settings, make_settings
+from graphrec_jax.models.registry import MODELS, entry_of, make_net
+from graphrec_jax.own import resolve
+from graphrec_jax.settings import Settings
 from graphrec_jax.train.loop import Trainer, is_faster_together, run_together
 
 Values = dict[str, Any]
 
-# In the order tried. Penalties and rates are traced, so only `dropout` and the widths compile.
-_KNOBS = {
-    "graphrec": ("table_penalty", "learning_rate", "table_learning_rate", "dropout", "features"),
-    "mf": ("table_penalty", "table_learning_rate", "features"),
-    "socialmf": ("table_penalty", "social_penalty", "table_learning_rate", "features"),
-    "gcmc-sn": ("table_penalty", "learning_rate", "table_learning_rate", "dropout", "features"),
-}
+# Penalties and rates are traced, so only these compile anything.
 _LADDERS: dict[str, tuple[float, ...]] = {
     "dropout": (0.0, 0.1, 0.3, 0.5, 0.7),
     "features": (8, 16, 32, 64, 128, 256),
@@ -48,6 +43,7 @@ class Tuning:
 def tune(
     data: Dataset,
     *,
+    valid: Any = None,
     trials: int = 20,
     train_ratio: float = 0.8,
     split: str = "random",
@@ -58,16 +54,17 @@ def tune(
 
     Args:
         data: what `load` returned.
+        valid: your own validation ratings, as in `fit`.
         trials: the most models to train.
         train_ratio: as in `fit`. Give `fit` the same, so that its test ratings chose nothing.
         split: as in `fit`, and to be given to it likewise.
         on_trial: called with the search so far after each trial.
         fixed: `seed`, `model`, `preset` or any other field of `Settings`. These are not searched.
     """
-    start = make_settings(**fixed)
+    start, own = resolve(**fixed)
     knobs = _free_knobs(start, fixed)
     require_count("trials", trials, 1)
-    train, valid, _ = with_parts(data, train_ratio, start.seed, split).parts
+    train, valid, _ = with_split(data, valid, None, train_ratio, start.seed, split).parts
     data.require_varied_ratings()
     if len(valid) == 0:
         raise InputError("tuning needs validation ratings; lower --train-ratio or pass --valid")
@@ -78,8 +75,8 @@ def tune(
     def train_ahead(candidates: list[Values]) -> None:
         """Train these together. Each trial gets an equal share of the seconds."""
         started = time.perf_counter()
-        chosen = [make_settings(**fixed, **values) for values in candidates]
-        ends = run_together([Trainer(make_net(each), graph, valid, each) for each in chosen])
+        chosen = [replace(start, **values) for values in candidates]
+        ends = run_together([Trainer(make_net(x, own.model), graph, valid, x) for x in chosen])
         seconds = (time.perf_counter() - started) / len(candidates)
         ahead[:] = (Trial(x, *end, seconds) for x, end in zip(candidates, ends, strict=True))
 
@@ -92,6 +89,7 @@ def tune(
     # The seed decides the split, so it travels with the result.
     kept = {"model": start.model, "preset": start.preset, "seed": start.seed}
     kept |= {name: asdict(start)[name] for name in fixed}
+    kept |= {name: given for name, given in own._asdict().items() if given is not None}
     done: list[Trial] = []
     for trial in climb({name: getattr(start, name) for name in knobs}, attempt):
         done.append(trial)
@@ -134,15 +132,14 @@ def climb(start: Values, attempt: Callable[[Values, Values | None], Trial]) -> I
 
 
 def _free_knobs(start: Settings, fixed: Values) -> list[str]:
-    if start.model not in _KNOBS:
-        raise InputError(f"{start.model} has nothing to tune; these do: {', '.join(_KNOBS)}")
+    if not (tuned := entry_of(start).tuned):
+        others = [name for name, entry in MODELS.items() if entry.tuned and entry.net]
+        raise InputError(f"{start.model} has nothing to tune; these do: {', '.join(others)}")
     if start.steps is not None:
         raise InputError("a trial stops on validation; limit it with max_steps, not steps")
-    knobs = [name for name in _KNOBS[start.model] if name not in fixed]
+    knobs = [name for name in tuned if name not in fixed]
     if not knobs:
-        raise InputError(
-            f"nothing is left to tune: all of {', '.join(_KNOBS[start.model])} are set"
-        )
+        raise InputError(f"nothing is left to tune: all of {', '.join(tuned)} are set")
     return knobs
 
 

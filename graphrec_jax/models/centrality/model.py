@@ -1,6 +1,6 @@
 """The method as a model that is given a training set and predicts any pair."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from jax.sharding import Mesh
@@ -21,13 +21,13 @@ class CentralityModel:
     user has no training rating. Index -1 is an unknown id.
     """
 
-    def __init__(self, train: Dataset, rule: Rule = "vote", mesh: Mesh | None = None) -> None:
+    def __init__(self, train: Dataset, rule: Any = "vote", mesh: Mesh | None = None) -> None:
         if rule not in get_args(Rule):
             raise InputError(f"the centrality rule is 'vote' or 'mean', not {rule!r}")
         factors = item_factors(train)
         if not len(train):
             raise InputError("centrality needs at least one training rating")
-        self.rule = rule
+        self.rule: Rule = rule
         histories = Histories.of(train)
         self._profiles = Profiles(histories, factors, Runner(mesh))
         self._mean = train.rating.mean(dtype=np.float64)
