@@ -32,6 +32,7 @@ from graphrec_jax.runs.keeper import history_row, restore, resumed, run_and_save
 from graphrec_jax.runs.signals import deferred_signals
 from graphrec_jax.runs.writer import Writer
 from graphrec_jax.serving.engines import Network, Solver
+from graphrec_jax.serving.estimates import judged
 from graphrec_jax.serving.recommender import Recommender
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.loop import Trainer
@@ -122,6 +123,8 @@ def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
         checksum = zlib.crc32(repr(settings).encode())
         for name in ("user_index", "item_index", "rating", "truster", "trustee"):
             checksum = zlib.crc32(np.ascontiguousarray(getattr(train, name)).data, checksum)
+        if train.link_strength is not None:
+            checksum = zlib.crc32(train.link_strength.data, checksum)
         if not alike(checksum):
             raise InputError(
                 "the job's processes were given different data or settings; give each the same, "
@@ -135,19 +138,20 @@ def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
 
 def _begin(job: Job, run: Writer | None, resume: bool) -> Job:
     """Build the graph, and start the run or find where it stopped."""
-    settings, data, train = job.settings, job.data, job.data.parts[0]
+    settings, data, ratings = job.settings, job.data, len(job.data.parts[0])
     if earlier := resumed(run, settings, data) if run and resume else None:
-        members, vocabulary = earlier.settings().members, earlier.data()[1]
+        members, (stored, vocabulary) = earlier.settings().members, earlier.data()
+        data = replace(data, link_weight=stored.link_weight)  # format 1 has none
     else:
-        members, vocabulary = settings.members or settings.usual_members(len(train)), None
+        members, vocabulary = settings.members or settings.usual_members(ratings), None
         data.require_varied_ratings()
     settings, graph = replace(settings, members=members), None
     if not entry_of(settings).solve:
-        graph = build_graph(train, vocabulary=vocabulary, mesh=job.mesh)
+        graph = build_graph(data.parts[0], vocabulary=vocabulary, mesh=job.mesh)
     if run and not earlier:
         run.start(settings, data, graph.vocabulary if graph else None)
-    finished = earlier.report() if earlier else None
-    return replace(job, settings=settings, graph=graph, run=run, earlier=earlier, finished=finished)
+    job = replace(job, data=data, settings=settings, graph=graph, run=run, earlier=earlier)
+    return replace(job, finished=earlier.report() if earlier else None)
 
 
 def _solve(job: Job) -> tuple[Recommender, Report]:
@@ -188,7 +192,9 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
 
 
 # What is learned after the ratings, in order. Each gives arrays to keep, or None for nothing.
-_PARTS: dict[str, Callable[[Job, Recommender], Arrays | None]] = {}
+_PARTS: dict[str, Callable[[Job, Recommender], Arrays | None]] = {
+    "distribution": lambda job, model: dict(model.distribution.calibration),
+}
 
 
 def _add_parts(job: Job, model: Recommender) -> Recommender:
@@ -211,10 +217,13 @@ def _finish(job: Job, model: Recommender, report: Report, started: float, loaded
         return score(model.engine.predict(part.user_index, part.item_index)[0], part.rating)
 
     (_, valid, test), device, count = job.data.parts, jax.devices()[0], device_count(job.mesh)
+    pairs = test.user_index, test.item_index
+    mean = model.engine.predict(*pairs)[0]
     report = replace(
         report,
         validation=scored(valid),
-        test=scored(test),
+        test=score(mean, test.rating),
+        distribution=judged(model.distribution, *pairs, mean, test.rating),
         seconds={
             "load": loaded - started,
             **report.seconds,

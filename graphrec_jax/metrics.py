@@ -1,4 +1,4 @@
-"""MAE and RMSE. They take NumPy or JAX arrays, and work under `jit`."""
+"""Errors of ratings and of their distributions. `mae` and `rmse` also work under `jit`."""
 
 from typing import Any, NamedTuple
 
@@ -27,3 +27,20 @@ def score(predictions: Any, ratings: Any) -> Score | None:
         return None
     predictions, ratings = np.asarray(predictions, np.float64), np.asarray(ratings, np.float64)
     return Score(float(mae(predictions, ratings)), float(rmse(predictions, ratings)), len(ratings))
+
+
+def log_losses(probabilities: Any, level: Any) -> Any:
+    """In nats, `[n]`, for probabilities `[n, levels]` and the level of each rating."""
+    return -np.log(probabilities[np.arange(len(level)), level].astype(np.float64) + 1e-30)
+
+
+def calibration_error(probabilities: Any, level: Any) -> float:
+    """The gap between a level's probability and its frequency, on average over the levels.
+
+    For each level, the ratings are grouped by its probability, in steps of a tenth.
+    """
+    gaps = [
+        abs(np.bincount((10 * p).clip(0, 9).astype(int), p - (level == k))).sum()
+        for k, p in enumerate(probabilities.T)
+    ]
+    return float(np.mean(gaps) / len(level))

@@ -16,6 +16,8 @@ class Report:
     ratings_per_second: float  # ratings that entered the loss
     seconds: dict[str, float]  # load, compile, train and total
     device: dict[str, Any]  # platform, kind and count
+    # On the test ratings: median_mae, median_rmse, log_loss and calibration_error.
+    distribution: dict[str, float] | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -3,7 +3,7 @@
 import argparse
 
 from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
-from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.output import note, print_distributions, print_json, print_table
 from graphrec_jax.cli.reading import add_rating_arguments, report_dropped
 lazy from graphrec_jax.data.load import load
 
@@ -43,6 +43,9 @@ def run(args: argparse.Namespace) -> None:
         if score
     }
     print_table(
-        ("", "ratings", "MAE", "RMSE"),
+        ("mean", "ratings", "MAE", "RMSE"),
         ((name, f"{s.count:,}", f"{s.mae:.4f}", f"{s.rmse:.4f}") for name, s in rows.items()),
     )
+    if result.distribution:
+        print()
+        print_distributions({"all": result.distribution})

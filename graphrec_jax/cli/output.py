@@ -33,6 +33,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(drawn.get(), end="", flush=True)
 
 
+def print_distributions(rows: Mapping[str, Mapping[str, float]]) -> None:
+    names = "median_mae", "median_rmse", "log_loss", "calibration_error"
+    print_table(
+        ("distribution", "median's MAE", "median's RMSE", "log loss", "calibration error"),
+        ((label, *(f"{row[name]:.4f}" for name in names)) for label, row in rows.items()),
+    )
+
+
 def drop_output() -> None:
     """Discard what is left for a reader, such as `head`, that has had enough."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

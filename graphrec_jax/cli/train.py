@@ -8,7 +8,7 @@ from typing import Any
 lazy import numpy as np
 
 from graphrec_jax.cli.devices import add_device_arguments
-from graphrec_jax.cli.output import note, print_json, print_table
+from graphrec_jax.cli.output import note, print_distributions, print_json, print_table
 from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax, stop_quietly
 from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
@@ -18,7 +18,9 @@ lazy from graphrec_jax.data.dataset import Dataset
 lazy from graphrec_jax.fitting import fit
 lazy from graphrec_jax.metrics import score
 lazy from graphrec_jax.models.biases import fit_biases
+lazy from graphrec_jax.models.distribution import Distribution, calibrate
 lazy from graphrec_jax.runs.naming import new_folder
+lazy from graphrec_jax.serving.estimates import judged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,14 +76,16 @@ def _references(data: Dataset) -> dict[str, dict[str, Any]]:
     train, valid, test = data.parts
     biases = fit_biases(train, valid)
     scores: dict[str, dict[str, Any]] = {"mean": {}, "biases": {}}
+    fitted = {}
     for part, held in {"validation": valid, "test": test}.items():
-        predictions = {
-            "mean": np.full(len(held), biases.mean),
-            "biases": biases.predict(held.user_index, held.item_index),
-        }
-        for name, predicted in predictions.items():
+        fitted[part] = biases.predict(held.user_index, held.item_index)
+        for name, predicted in ("mean", np.full(len(held), biases.mean)), ("biases", fitted[part]):
             scored = score(predicted, held.rating)
             scores[name][part] = scored and scored._asdict()
+    distribution = Distribution(train, calibrate(train, valid, fitted["validation"]))
+    scores["biases"]["distribution"] = judged(
+        distribution, test.user_index, test.item_index, fitted["test"], test.rating
+    )
     return scores
 
 
@@ -91,8 +95,13 @@ def _print_result(name: str, result: dict[str, Any]) -> None:
     rows = {name: result, "ridge biases": references["biases"], "global mean": references["mean"]}
     if columns:
         print_table(
-            ["", *(f"{part} {metric.upper()}" for part, metric in columns)],
+            ["mean", *(f"{part} {metric.upper()}" for part, metric in columns)],
             ([label, *(f"{row[p][m]:.4f}" for p, m in columns)] for label, row in rows.items()),
+        )
+    if result["distribution"]:
+        print()
+        print_distributions(
+            {k: row["distribution"] for k, row in rows.items() if k != "global mean"}
         )
     seconds, device = result["seconds"], result["device"]
     each = f" of {result['members']} models" if result["members"] > 1 else ""

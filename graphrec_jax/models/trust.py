@@ -5,12 +5,13 @@ import jax.numpy as jnp
 
 from graphrec_jax.graph.segments import Segments
 
-_KNOTS = 5
-_PACE = 10.0  # lets a log strength move faster than the layers' weights
+_KNOTS = 9
+_FIRST_SLOPE = 2.0  # of the logit, so that a heavier link starts by counting more
+_PACE = 15.0  # lets a logit move faster than the layers' weights
 
 
 class Trust(nn.Module):
-    """Multiplies each link's strength by the exponential of a broken line through it.
+    """Each link counts from 0 to 2 times, by a logit that is a broken line through its quantile.
 
     So weights that say nothing can be levelled, and distances can be turned round. A model that
     was trained on links of one weight has no line, and counts every link once.
@@ -24,4 +25,5 @@ class Trust(nn.Module):
         line = self.param("line", nn.initializers.zeros, (_KNOTS,), jnp.float32)
         place = links.weight * (_KNOTS - 1) / 2
         height = sum(line[knot] * nn.relu(1 - abs(place - knot)) for knot in range(_KNOTS))
-        return links.replace(weight=links.weight * jnp.exp(_PACE * height))
+        logit = _FIRST_SLOPE * (links.weight - 1) + _PACE * height
+        return links.replace(weight=2 * nn.sigmoid(logit))

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from tqdm import tqdm
@@ -59,6 +59,8 @@ def _difference(run: RunFolder, settings: Settings, data: Dataset) -> str | None
     changes = [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
     if changes or not (run.has(DATA) or run.has_progress()):
         return "; ".join(changes)
+    if run.id() is None:  # format 1 was trained without the links' weights, and goes on so
+        data = replace(data, link_weight=None)
     return data_difference(run.data()[0], data)
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from graphrec_jax.data.dataset import TRAIN, VALID, Dataset
 from graphrec_jax.errors import InputError
 from graphrec_jax.metrics import Score, score
+from graphrec_jax.models.distribution import Distribution
 from graphrec_jax.serving.catalogue import Catalogue
 from graphrec_jax.serving.engines import Engine
+from graphrec_jax.serving.estimates import judged
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,12 @@ class Assessment:
     in_validation: int  # ratings scored although they chose the step to stop at
     groups: dict[str, Score | None]  # an id is cold if it has no rating in the model's graph
     fallbacks: int | None  # for a model that has them
+    distribution: dict[str, float] | None  # as in `Report`
 
 
-def assess(engine: Engine, catalogue: Catalogue, given: Dataset | None) -> Assessment:
+def assess(
+    engine: Engine, catalogue: Catalogue, given: Dataset | None, distribution: Distribution
+) -> Assessment:
     """Score `given`, which has its own id tables, or else the test part."""
     data = catalogue.data
     held = data.parts[2] if given is None else given
@@ -50,4 +55,5 @@ def assess(engine: Engine, catalogue: Catalogue, given: Dataset | None) -> Asses
         in_validation=int((part == VALID).sum()),
         groups={name: score(predicted[among], rating[among]) for name, among in rows.items()},
         fallbacks=None if fallback is None else int(fallback.sum()),
+        distribution=judged(distribution, user, item, predicted, rating),
     )

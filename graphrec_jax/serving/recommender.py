@@ -17,6 +17,7 @@ from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.models.base import RatingModel
+from graphrec_jax.models.distribution import Distribution, calibrate
 from graphrec_jax.models.registry import make_net
 from graphrec_jax.own import require_module
 from graphrec_jax.report import Report
@@ -27,6 +28,7 @@ from graphrec_jax.serving import lists
 from graphrec_jax.serving.assessment import Assessment, assess
 from graphrec_jax.serving.catalogue import Catalogue
 from graphrec_jax.serving.engines import Engine, Network, Solver, misfit
+from graphrec_jax.serving.estimates import estimated
 from graphrec_jax.serving.explanation import Explanation, neighbours
 from graphrec_jax.settings import Settings
 
@@ -53,12 +55,28 @@ class Recommender:
     def __repr__(self) -> str:
         return f"Recommender({self.settings.name}, {self.data})"
 
-    def predict(self, users: Any, items: Any) -> NDArray[np.float32]:
-        """The predicted rating of each (user, item) pair, `[n]`. One id pairs with many."""
-        return self.engine.predict(*self._pairs(users, items))[0]
+    def predict(self, users: Any, items: Any, estimate: str = "mean") -> NDArray[np.float32]:
+        """The predicted rating of each (user, item) pair, `[n]`. One id pairs with many.
 
-    def predict_frame(self, users: Any, items: Any) -> pd.DataFrame:
-        """The columns `prediction`, `known_user` and `known_item`; for centrality, `fallback`."""
+        `estimate` is `mean`, which has the least RMSE; `median`, which has the least MAE; or
+        `distribution`, the probability of each of `levels`, `[n, levels]`.
+        """
+        user, item = self._pairs(users, items)
+        mean = self.engine.predict(user, item)[0]
+        if estimate == "mean":
+            return mean
+        found = estimated(self.distribution, estimate, user, item, mean)
+        if estimate == "distribution" and self.distribution.is_continuous:
+            raise InputError(
+                "the scale is continuous, so it has no levels; `predict_frame` gives its quantiles"
+            )
+        return found["prediction"] if estimate == "median" else np.stack([*found.values()], 1)
+
+    def predict_frame(self, users: Any, items: Any, estimate: str = "mean") -> pd.DataFrame:
+        """The columns `prediction`, `known_user` and `known_item`; for centrality, `fallback`.
+
+        `distribution` adds `p_LEVEL` for each level or, on a continuous scale, `q_PERCENT`.
+        """
         user, item = self._pairs(users, items)
         prediction, fallback = self.engine.predict(user, item)
         columns: dict[str, Any] = {
@@ -66,10 +84,26 @@ class Recommender:
             "known_user": self._catalogue.known_user[user],
             "known_item": self._catalogue.known_item[item],
         }
-        return pd.DataFrame(
-            columns if fallback is None else columns | {"fallback": fallback},
-            users.index if isinstance(users, pd.Series) and len(users) == len(user) else None,
+        if fallback is not None:
+            columns["fallback"] = fallback
+        if estimate != "mean":
+            columns |= estimated(self.distribution, estimate, user, item, prediction)
+        is_indexed = isinstance(users, pd.Series) and len(users) == len(user)
+        return pd.DataFrame(columns, users.index if is_indexed else None)
+
+    @property
+    def levels(self) -> NDArray[np.float32]:
+        """The distinct training ratings, in the order of a distribution's columns."""
+        return self.distribution.levels
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """An older or unfinished run has no calibration, and gets one from its validation part."""
+        train, valid, _ = self.data.parts
+        calibration = self.parts.get("distribution") or calibrate(
+            train, valid, self.engine.predict(valid.user_index, valid.item_index)[0]
         )
+        return Distribution(train, calibration)
 
     def recommend(
         self,
@@ -117,7 +151,7 @@ class Recommender:
     def evaluate(self, ratings: Any = None, **reading: Any) -> Assessment:
         """Score the test part, or anything that `load` reads, less the ratings in the graph."""
         given = None if ratings is None else load(ratings, **reading)
-        return assess(self.engine, self._catalogue, given)
+        return assess(self.engine, self._catalogue, given, self.distribution)
 
     def add(self, ratings: Any = None, trust: Any = None, **reading: Any) -> Recommender:
         """The same weights on a graph with more ratings and links, from frames or files.

@@ -66,7 +66,7 @@ def test_a_run_is_trained_overwritten_and_resumed_in_a_folder_from_the_console(
     assert gr.fit(DATA, out=path, resume=True, **NEW).report.resumed_from == 10
     holds(path, new)
     left = {"/".join(key.removeprefix(f"{name}/").split("/")[:2]) for key in server.objects}
-    files = {"", ".lock", "run.json", "data.npz", "metrics.jsonl", "report.json"}
+    files = {"", ".lock", "run.json", "data.npz", "metrics.jsonl", "parts.npz", "report.json"}
     assert left == files | {"checkpoints/20", "checkpoints/notes"}
 
 

@@ -22,7 +22,15 @@ from tests.serving.shared import DATA, everything
 
 OLD = {"model": "mf", "steps": 20, "evaluate_every": 10}
 NEW = OLD | {"seed": 1}  # another split, and so other data of the same shape
-AT_REST = [".lock", "checkpoints", "data.npz", "metrics.jsonl", "report.json", "run.json"]
+AT_REST = [
+    ".lock",
+    "checkpoints",
+    "data.npz",
+    "metrics.jsonl",
+    "parts.npz",
+    "report.json",
+    "run.json",
+]
 STORED = Path(__file__).parent / "stored"
 
 
