@@ -17,6 +17,7 @@ from jax.sharding import Mesh
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, require_count
+from graphrec_jax.going_on import kept_apart, kind_of, weights_of
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import alike, leads
@@ -48,6 +49,7 @@ class Job:
     data: Dataset  # with each rating's part
     settings: Settings
     own: Own
+    start: Recommender | None
     mesh: Mesh | None
     progress: bool | None
     checkpoint_every: int | None
@@ -62,6 +64,7 @@ def fit(
     *,
     valid: Any = None,
     test: Any = None,
+    start: Recommender | None = None,
     train_ratio: float = 0.8,
     split: str = "random",
     out: str | os.PathLike[str] | None = None,
@@ -78,6 +81,7 @@ def fit(
         data: what `load` returned.
         valid: your own validation ratings, as a `Dataset`, frame or file. Nothing is then split.
         test: your own test ratings. Without `valid`, validation is drawn from `data`.
+        start: a trained model to go on from. `data` may have other ids, in any order.
         train_ratio: the share of ratings to train on, as in `split`.
         split: `random`, `time` or `last`, as `by` in `split`.
         out: a new or empty folder to keep the run in. Without it, no file is touched.
@@ -87,16 +91,22 @@ def fit(
         devices: how many devices to train and serve on. By default all, on every host.
         progress: whether to show a progress bar. By default, in a terminal or notebook.
         chosen: `seed`, `preset`, `steps` or any other field of `Settings`. `model` is a name or
-            any `RatingModel`.
+            any `RatingModel`, `optimiser` a name or any of Optax's, and `loss` any function of
+            predictions and ratings.
     """
     started = time.perf_counter()
-    settings, own = resolve(**chosen)
+    inherited = {} if start is None else kind_of(start)
+    settings, own = resolve(**(chosen if "model" in chosen else inherited | chosen))
+    given = data
     data = with_split(data, valid, test, train_ratio, settings.seed, split)
-    if train_ratio == 1 and valid is test is None and data.part is not None and data.part.any():
+    is_unsplit = valid is test is None and (given.part is None or not given.part.any())
+    if start:
+        data = kept_apart(data, start, is_unsplit and split == "random" and train_ratio < 1)
+    if train_ratio == 1 and valid is test is None and not is_unsplit:
         _LOG.warning(
             "The data's own held-out sets stay held out; replace(data, part=None) drops them."
         )
-    job = Job(data, settings, own, device_mesh(devices), progress, checkpoint_every)
+    job = Job(data, settings, own, start, device_mesh(devices), progress, checkpoint_every)
     _check(job, out is not None, resume, overwrite)
 
     claim = nullcontext() if out is None else Writer(out).claimed(reuse=resume or overwrite)
@@ -162,11 +172,12 @@ def _solve(job: Job) -> tuple[Recommender, Report]:
 
 
 def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
-    net, run = make_net(job.settings, job.own.model), job.run
+    (module, optimiser, loss), start = job.own, weights_of(job.start) if job.start else None
+    net, run = make_net(job.settings, module), job.run
     with ThreadPoolExecutor(1) as pool:
         if run:
             pool.submit(orbax)  # imported while XLA compiles
-        trainer = Trainer(net, graph, job.data.parts[1], job.settings)
+        trainer = Trainer(net, graph, job.data.parts[1], job.settings, optimiser, loss, start)
     history = restore(job.earlier, trainer) if job.earlier else []
     first = trainer.step
 

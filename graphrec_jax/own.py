@@ -6,30 +6,43 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import optax
 
 from graphrec_jax.errors import InputError
-from graphrec_jax.models.base import RatingModel
+from graphrec_jax.models.base import Loss, RatingModel
 from graphrec_jax.models.registry import OWN
-from graphrec_jax.settings import SHAPING, Settings, make_settings
+from graphrec_jax.settings import PACES, SHAPING, Settings, make_settings
 
 
 class Own(NamedTuple):
     model: RatingModel | None = None
+    optimiser: optax.GradientTransformation | None = None
+    loss: Loss | None = None
 
 
 def resolve(**chosen: Any) -> tuple[Settings, Own]:
     """The settings for the keywords of `fit`, and the objects among them."""
-    own, plain = Own(), dict(chosen)
-    if not isinstance(module := chosen.get("model", ""), str):
-        own = own._replace(model=_checked(module))
-        plain = module.usual_settings() | plain
-        plain |= {"model": module.usual_settings().get("model", OWN), "module": describe(module)}
-    settings = make_settings(**plain)
+    own = Own(**{k: v for k, v in chosen.items() if k in Own._fields and not isinstance(v, str)})
+    unread: tuple[str, ...] = ()
+    if own.model is not None:
+        usual = {"model": OWN} | _checked(own.model).usual_settings()
+        chosen = usual | chosen | {"model": usual["model"], "module": describe(own.model)}
+        unread += SHAPING
+    if isinstance(own.optimiser, optax.GradientTransformation):
+        chosen["optimiser"] = OWN
+        unread += PACES
+    if callable(own.loss):
+        chosen["loss"] = describe(own.loss)
+    settings = make_settings(**chosen)
+
     require_module(settings, own.model, "fit")
-    usual = make_settings(model=settings.model, preset=settings.preset, module=settings.module)
-    for name in SHAPING if own.model else ():
-        if getattr(settings, name) != getattr(usual, name):
-            raise InputError(f"{name} shapes a built-in model; set it on the module that you pass")
+    if (settings.optimiser == OWN and not own.optimiser) or (settings.loss and not own.loss):
+        raise InputError("pass the optimiser or loss itself, such as loss=optax.huber_loss")
+    preset = make_settings(model=settings.model, preset=settings.preset, module=settings.module)
+    for name in unread:
+        if getattr(settings, name) != getattr(preset, name):
+            holder = "optimiser" if name in PACES else "module"
+            raise InputError(f"{name} would change nothing; set it on the {holder} that you pass")
     return settings, own
 
 

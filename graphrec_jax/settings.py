@@ -17,6 +17,7 @@ SHAPING = (
     *("features", "taste_features", "item_attention", "social_attention", "user_attention"),
     *("opinions", "social", "item_factors", "dropout", "precision"),
 )
+PACES = "learning_rate", "table_learning_rate"  # which a user's optimiser has of its own
 
 
 def _setting(default: Any, help: str, kind: type | None = None, **allowed: Any) -> Any:
@@ -68,13 +69,16 @@ class Settings:
     evaluate_every: int = _setting(25, "steps between validations", least=1)
     patience: int = _setting(100, "stop after this many steps with no real gain", least=1)
 
-    # With no help text, this is no option. `fit` sets it from the object that it is passed.
+    # With no help text, these are no options. They describe objects that `fit` was passed.
     module: str | None = _setting(None, "", str)
+    loss: str | None = _setting(None, "", str)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            is_own = setting.name == "model" and value == OWN and self.module
+            is_own = value == OWN and (
+                setting.name == "optimiser" or (setting.name == "model" and self.module)
+            )
             if not is_own and (value is not None or setting.default is not None):
                 checked = _checked(setting.name, value, **setting.metadata)
                 object.__setattr__(self, setting.name, checked)

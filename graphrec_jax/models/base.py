@@ -7,12 +7,14 @@ from typing import Any, Protocol
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 lazy import optax
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.graph.graph import Graph, Ratings
+from graphrec_jax.models.layers import MARKS
 from graphrec_jax.ops.pairs import map_pairs, mean_of_pairs
 from graphrec_jax.ops.rows import take
 
@@ -22,6 +24,7 @@ Variables = dict[str, Any]
 Loss = Callable[[jax.Array, jax.Array], jax.Array]  # (predictions [n], ratings [n]) -> [n]
 
 PENALTIES = "penalties"  # what a model sows here joins the loss, times `social_penalty`
+_GAIN = "calibration"  # the collection that holds the interaction's weight
 
 
 class Solved(Protocol):
@@ -127,14 +130,31 @@ class RatingModel(nn.Module):
         return partial(net.apply, variables, method="decode")
 
 
-def with_gain(params: Any, gain: Any) -> Variables:
+def shapes_of(net: RatingModel, graph: Graph) -> Variables:
+    """What `net.init` would give, with no values."""
+    index = np.zeros(1, np.int32)
+    return dict(jax.eval_shape(net.init, jax.random.key(0), graph, index, index))
+
+
+def learned(variables: Mapping[str, Any]) -> Variables:
+    """The collections that steps change: the parameters, and any such as `batch_stats`."""
+
+    def is_sown(collection: Any) -> bool:
+        leaves = jax.tree.leaves(collection, is_leaf=lambda x: type(x) is tuple)
+        return all(type(leaf) is tuple for leaf in leaves)
+
+    others = {k: v for k, v in variables.items() if k not in (MARKS, _GAIN) and not is_sown(v)}
+    return others | {"params": variables.get("params", {})}
+
+
+def with_gain(variables: Variables, gain: Any) -> Variables:
     """Variables whose interaction is scaled by `gain`, as validation chose it."""
-    return {"params": params, "calibration": {"gain": gain}}
+    return variables | {_GAIN: {"gain": gain}}
 
 
 def gain_of(variables: Mapping[str, Any]) -> Any:
     """The interaction's weight: 1 in training, and wherever nothing else was chosen."""
-    return variables["calibration"]["gain"] if "calibration" in variables else 1.0
+    return variables[_GAIN]["gain"] if _GAIN in variables else 1.0
 
 
 def rows(encodings: Encodings, index: jax.Array) -> Encodings:

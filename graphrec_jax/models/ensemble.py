@@ -1,14 +1,16 @@
 """Several trained copies of one model, run under `vmap`, whose predictions are averaged."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.graph import Graph
-from graphrec_jax.models.base import Encodings, RatingModel
+from graphrec_jax.models.base import Encodings, RatingModel, Variables
 from graphrec_jax.models.layers import MARKS
 
 
@@ -26,7 +28,10 @@ class Ensemble(RatingModel):
         return self.member.condense(graph, train)
 
     def encode(self, graph: Graph, train: bool = False) -> tuple[Encodings, Encodings]:
-        return self._each(lambda member: member.encode(graph, train), out_axes=1)
+        users, items = self._each(lambda member: tuple(member.encode(graph, train)), out_axes=1)
+        if any(jnp.ndim(side.get("encoding", 0)) != 3 for side in (users, items)):
+            raise InputError('in an ensemble, each side needs an "encoding" of shape [rows, d]')
+        return users, items
 
     def prepare(
         self, users: Encodings, items: Encodings, train: bool = False
@@ -48,8 +53,8 @@ class Ensemble(RatingModel):
     def _each(self, function: Callable[..., Any], *mapped: Any, **axes: Any) -> Any:
         return nn.vmap(
             function,
-            {"params": 0, "intermediates": 0, MARKS: None},
-            {"params": True, "dropout": True},
+            {MARKS: None, True: 0},
+            {True: True},
             axis_size=self.size,
             **axes,
         )(self.member, *mapped)
@@ -67,8 +72,17 @@ def by_member(net: RatingModel, sown: Any) -> Any:
     return jax.tree.map(lambda x: x[None], sown)
 
 
-def joined(net: RatingModel, params: Sequence[Any]) -> Any:
-    """The parameters of `net`, from those of each of its members."""
+def joined(net: RatingModel, members: Sequence[Variables]) -> Variables:
+    """The variables of `net`, from those of each of its members."""
     if isinstance(net, Ensemble):
-        return {"member": jax.tree.map(lambda *leaves: jnp.stack(leaves), *params)}
-    return params[0]
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *members)
+        return {name: {"member": collection} for name, collection in stacked.items()}
+    return members[0]
+
+
+def parted(net: RatingModel, variables: Variables) -> list[Variables]:
+    """The way back from `joined`."""
+    if isinstance(net, Ensemble):
+        stacked = {name: collection["member"] for name, collection in variables.items()}
+        return [jax.tree.map(itemgetter(k), stacked) for k in range(net.size)]
+    return [variables]

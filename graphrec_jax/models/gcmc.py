@@ -110,7 +110,9 @@ class GCMC(RatingModel):
         return (nn.softmax(_logits(user, item)) * user["levels"]).sum(-1), jnp.zeros(())
 
     def mean_loss(self, graph: Graph, targets: Ratings, loss: Loss) -> jax.Array:
-        """Cross entropy in place of `loss`, in the squared error's units."""
+        """Cross entropy in place of the squared error, and in its units."""
+        if loss is not optax.squared_error:
+            return super().mean_loss(graph, targets, loss)
         users, items = self.encode(graph, True)
         logits = _logits(rows(users, targets.user_index), rows(items, targets.item_index))
         level = abs(targets.rating[:, None] - graph.vocabulary.scale.levels).argmin(-1)

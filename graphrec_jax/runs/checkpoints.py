@@ -15,20 +15,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-import jax
-import numpy as np
 from etils import epath
-from numpy.typing import NDArray
 lazy import tensorstore as ts
 lazy from orbax.checkpoint import v1 as ocp
 
 from graphrec_jax.atomic import writing
 from graphrec_jax.buckets import in_bucket
 from graphrec_jax.errors import InputError
-from graphrec_jax.graph.hosts import fetch, from_leader, leads
+from graphrec_jax.graph.hosts import from_leader, leads
 from graphrec_jax.runs import files
-
-Arrays = dict[str, NDArray[Any]]
+from graphrec_jax.train.snapshot import Arrays as Arrays
+from graphrec_jax.train.snapshot import snapshot
 
 _METADATA = "_CHECKPOINT_METADATA"
 _COMMITTED = "commit_success.txt"  # copied last to a bucket; on a disk, Orbax renames the folder
@@ -59,7 +56,7 @@ class Checkpoints:
 
     def save(self, step: int, run: str | None, **trees: Any) -> None:
         """Copy the trees to the host, and write them in the background. `run` is the run's id."""
-        arrays = {name: _on_host(tree) for name, tree in trees.items()}
+        arrays = {name: snapshot(tree) for name, tree in trees.items()}
         about = {"crc32": {name: _checksum(part) for name, part in arrays.items()}, "run": run}
         # Orbax would reach a bucket through TensorFlow, if that is installed, or stale listings.
         # So it writes to the leader's disk, and that copy is sent.
@@ -145,35 +142,6 @@ def _read_tree(folder: epath.Path) -> Arrays:
     names = [leaf["key_metadata"][0]["key"] for leaf in about["tree_metadata"].values()]
     opened = {name: ts.open(spec | {"path": name}, context=context) for name in names}
     return {name: array.result().read().result() for name, array in opened.items()}
-
-
-def restored(like: Any, arrays: Arrays) -> Any:
-    """`arrays` as a tree with the structure, shapes and devices of `like`."""
-    shapes = {name: np.shape(leaf) for name, leaf in _named(like).items()}
-    if shapes != {name: array.shape for name, array in arrays.items()}:
-        raise InputError(
-            "the run's training state does not fit this version's model; resume it with the "
-            "version named in its run.json"
-        )
-
-    def placed(name: str, leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array) and leaf.committed:
-            return jax.make_array_from_callback(leaf.shape, leaf.sharding, arrays[name].__getitem__)
-        if isinstance(leaf, jax.Array):
-            return jax.device_put(arrays[name])
-        return arrays[name] if isinstance(leaf, np.ndarray) else arrays[name].item()
-
-    return jax.tree.unflatten(jax.tree.structure(like), [placed(*x) for x in _named(like).items()])
-
-
-def _named(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
-
-
-def _on_host(tree: Any) -> Arrays:
-    """A copy, since the next step overwrites the donated state."""
-    return {name: np.array(leaf) for name, leaf in fetch(_named(tree)).items()}
 
 
 def _checksum(arrays: Arrays) -> int:

@@ -11,12 +11,12 @@ from tqdm import tqdm
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import from_leader, highest, leads
-from graphrec_jax.runs.checkpoints import restored
 from graphrec_jax.runs.folder import DATA, MANIFEST, RunFolder
 from graphrec_jax.runs.stored_data import data_difference
 from graphrec_jax.runs.writer import Writer
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.loop import Evaluation, Trainer
+from graphrec_jax.train.snapshot import restored
 
 _SAVE_SECONDS = 60
 _SAVE_SHARE = 0.02  # of the time, at most, that training waits for timed saves
@@ -82,8 +82,9 @@ def restore(run: RunFolder, trainer: Trainer) -> list[dict[str, Any]]:
         return []
     if "state" not in saved:
         raise InputError(f"cannot resume {run.name}: it is a saved model, with no training state")
-    trainer.state = restored(trainer.state, saved["state"])
-    trainer.best = restored(trainer.best, saved["best"])
+    refusal = f"resume {run.name} with the code and the version that began it"
+    trainer.state = restored(trainer.state, saved["state"], refusal)
+    trainer.best = restored(trainer.best, saved["best"], refusal)
     return [row for row in run.history() if row["step"] <= step]
 
 

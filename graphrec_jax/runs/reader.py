@@ -1,5 +1,6 @@
 """Reading one whole run from a folder that a training may be writing to."""
 
+import math
 import os
 import zlib
 from typing import Any, NamedTuple
@@ -62,7 +63,9 @@ def _read(folder: RunFolder) -> tuple[Run, int | None]:
     settings, report = folder.settings(), folder.report()
     step, saved = folder.saved("best")
     best = traverse_util.unflatten_dict(saved.get("best", {}), sep="/")
-    if not entry_of(settings).solve and (not best or best.get("step") == 0):
+    if not entry_of(settings).solve and (
+        not best or (best.get("step"), best.get("rmse")) == (0, math.inf)
+    ):
         raise InputError(
             f"{folder.name} has no trained weights: its training stopped early, or its "
             "checkpoints are missing; repeat its train command with --resume"

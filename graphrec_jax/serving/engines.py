@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 from flax.errors import ScopeParamShapeError
-from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 from numpy.typing import NDArray
 from scipy import sparse
@@ -18,7 +17,7 @@ from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
-from graphrec_jax.models.base import RatingModel, Variables
+from graphrec_jax.models.base import RatingModel, Variables, shapes_of
 from graphrec_jax.models.ensemble import by_member, members_of
 from graphrec_jax.models.layers import MARKS
 from graphrec_jax.models.registry import entry_of
@@ -27,6 +26,7 @@ from graphrec_jax.serving.fold_in import fold_in
 from graphrec_jax.serving.top import Top, top_on_device
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.snapshot import named
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
 Predicted = tuple[NDArray[np.float32], NDArray[np.bool_] | None]
@@ -46,7 +46,7 @@ class Network:
     @cached_property
     def variables(self) -> Variables:
         """`weights`, with the marks by which they refuse a graph that they do not fit."""
-        marks = _shapes(self.net, self.graph).get(MARKS)
+        marks = shapes_of(self.net, self.graph).get(MARKS)
         return self.weights | (
             {MARKS: jax.tree.map(lambda _: np.zeros((), np.float32), marks)} if marks else {}
         )
@@ -56,7 +56,7 @@ class Network:
         vocabulary = self.graph.vocabulary
         graph = build_graph(train, vocabulary=vocabulary, mesh=self.mesh, for_training=False)
         if (graph.trusted is None) != (self.graph.trusted is None):
-            before, now = (jax.tree.structure(_shapes(self.net, x)) for x in (self.graph, graph))
+            before, now = (set(named(shapes_of(self.net, x))) for x in (self.graph, graph))
             if before != now:
                 cause = "was trained with no links" if graph.trusted else "needs at least one link"
                 raise InputError(f"the model {cause}; train again with the links that you want")
@@ -91,30 +91,12 @@ class Network:
 
         An ensemble gives its members' mean.
         """
-        return dict(fetch(_attention(self.net, self.weights["params"], for_encoding(self.graph))))
-
-
-def _shapes(net: RatingModel, graph: Graph) -> Variables:
-    index = np.zeros(1, np.int32)
-    return dict(jax.eval_shape(net.init, jax.random.key(0), graph, index, index))
-
-
-def misfit(net: RatingModel, variables: Variables, graph: Graph) -> str | None:
-    """The first parameter that `net` and `variables` do not share, in words."""
-    wanted, found = (
-        {path: x.shape for path, x in flatten_dict(tree.get("params", {}), sep="/").items()}
-        for tree in (_shapes(net, graph), variables)
-    )
-    for path in sorted(wanted | found):
-        if wanted.get(path) != found.get(path):
-            shapes = (each.get(path, "absent") for each in (wanted, found))
-            return "{} is {} in the module and {} in the weights".format(path, *shapes)
-    return None
+        return dict(fetch(_attention(self.net, self.predictor.weights, for_encoding(self.graph))))
 
 
 @partial(Compiled, static_argnums=0)
-def _attention(net: RatingModel, params: Any, graph: Graph) -> Any:
-    _, sown = net.apply({"params": params}, graph, method="encode", mutable="intermediates")
+def _attention(net: RatingModel, weights: Variables, graph: Graph) -> Any:
+    _, sown = net.apply(weights, graph, method="encode", mutable="intermediates")
     found = by_member(net, sown.get("intermediates", {}))
     return {
         name: found[name]["weights"][0].mean(0) for name in ("alpha", "beta", "mu") if name in found

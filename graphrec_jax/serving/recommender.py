@@ -16,7 +16,7 @@ from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.models.base import RatingModel
+from graphrec_jax.models.base import RatingModel, learned, shapes_of, with_gain
 from graphrec_jax.models.distribution import Distribution, calibrate
 from graphrec_jax.models.registry import make_net
 from graphrec_jax.own import require_module
@@ -27,10 +27,11 @@ from graphrec_jax.runs.writer import Writer
 from graphrec_jax.serving import lists
 from graphrec_jax.serving.assessment import Assessment, assess
 from graphrec_jax.serving.catalogue import Catalogue
-from graphrec_jax.serving.engines import Engine, Network, Solver, misfit
+from graphrec_jax.serving.engines import Engine, Network, Solver
 from graphrec_jax.serving.estimates import estimated
 from graphrec_jax.serving.explanation import Explanation, neighbours
 from graphrec_jax.settings import Settings
+from graphrec_jax.train.snapshot import named, restored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,8 +217,9 @@ class Recommender:
 
         variables = {"params": {}} | variables
         graph = build_graph(train, vocabulary=vocabulary, mesh=mesh, for_training=False)
-        if model is not None and (cause := misfit(net, variables, graph)):
-            raise InputError(f"the module does not fit {path}: {cause}")
+        if model is not None:
+            like = with_gain(learned(shapes_of(net, graph)), np.zeros(()))
+            variables = restored(like, named(variables), f"the module does not fit {path}")
         try:
             return cls(data, settings, Network(net, variables, graph), report, history, parts)
         except flax.errors.FlaxError as error:

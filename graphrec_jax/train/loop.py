@@ -19,16 +19,17 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.targets import target_count
 from graphrec_jax.graph.vocabulary import unmarked
 from graphrec_jax.metrics import Score, score
-from graphrec_jax.models.base import RatingModel, Variables, with_gain
+from graphrec_jax.models.base import Loss, RatingModel, Variables, learned, with_gain
 from graphrec_jax.models.ensemble import joined, members_of
 from graphrec_jax.ops.compiler import on_cpu
 from graphrec_jax.settings import Settings
-from graphrec_jax.train.packing import Packed
+from graphrec_jax.train.optimiser import Optimiser
 from graphrec_jax.train.predict import Predictor
-from graphrec_jax.train.snapshot import restored, snapshot
+from graphrec_jax.train.start import Start, carried
 from graphrec_jax.train.step import (
     Method,
     Rates,
+    TrainState,
     init_state,
     placed_like,
     train_together,
@@ -60,40 +61,59 @@ class Evaluation(NamedTuple):
 
 
 class Trainer:
-    """Trains `net` on `graph`. `state` and `best` are all that it needs to continue exactly."""
+    """Trains `net` on `graph`. `state` and `best` are all that it needs to continue exactly.
 
-    def __init__(self, net: RatingModel, graph: Graph, valid: Dataset, settings: Settings) -> None:
+    `optimiser` and `loss` replace those of `settings`. Unless it runs `alone`, it compiles no step.
+    """
+
+    def __init__(
+        self,
+        net: RatingModel,
+        graph: Graph,
+        valid: Dataset,
+        settings: Settings,
+        optimiser: Optimiser | None = None,
+        loss: Loss | None = None,
+        start: Start | None = None,
+        alone: bool = True,
+    ) -> None:
         started = time.perf_counter()
         graph = unmarked(graph)
         self.graph, self.valid, self.settings = graph, valid, settings
         self.net, (member, self.members) = net, members_of(net)
-        self.method = Method(
-            member, settings.optimiser, settings.one_in, settings.mask_targets, all_visible=True
-        )
+        optimiser, loss = optimiser or settings.optimiser, loss or Method.loss
+        self.method = Method(member, optimiser, settings.one_in, settings.mask_targets, loss, True)
         self.rates = Rates(*(getattr(settings, name) for name in Rates._fields))
         self.last_step = settings.steps or settings.max_steps
         # With a fixed number of steps, validation data is reported and decides nothing.
         self.selects = settings.steps is None and len(valid) > 0
 
-        given = net.prefit(
+        given = member.prefit(
             graph, valid if self.selects else valid.take(np.arange(0)), settings.seed
         )
         self.train_seconds = time.perf_counter() - started
 
         seeds = [(settings.seed + _SEED_STRIDE * k) % 2**31 for k in range(self.members)]
+        firsts: list[Any] = [(seed, given, None) for seed in seeds]
+        if start:
+            found = carried(start, member, valid, graph, given, seeds)
+            firsts = [(seed, x.pop("params"), x) for seed, x in zip(seeds, found, strict=True)]
         # Every program is compiled here, so that the clocks stay apart. A CPU compiles each while
         # the next is traced; an accelerator times kernels as it compiles, and needs to be alone.
         # The other threads run nothing: all hosts must start their programs in one order.
         with ThreadPoolExecutor(2) as pool:
             if on_cpu():
-                first = init_state.lower(self.method, graph, seeds[0], given)
+                first = init_state.lower(self.method, graph, *firsts[0])
                 starting = pool.submit(first.compile)
                 state = placed_like(first.out_info, graph)
                 pool.submit(train_until.lower(self.method, state, graph, self.rates, 0).compile)
                 starting.result()
-            self.states = [init_state(self.method, graph, seed, given) for seed in seeds]
+            self.states = [init_state(self.method, graph, *first) for first in firsts]
             self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
-        self.advance(0)
+        if start:  # going on may only do harm
+            self._keep_best()
+        if alone:
+            self.advance(0)
         self.compile_seconds = time.perf_counter() - started - self.train_seconds
         self._steps_taken = 0
 
@@ -103,14 +123,12 @@ class Trainer:
 
     @property
     def state(self) -> Any:
-        """What a checkpoint holds: a `snapshot`, or a list of the members'."""
-        snapshots = list(map(snapshot, self.states))
-        return snapshots if self.members > 1 else snapshots[0]
+        """What a checkpoint holds: a `TrainState`, or a list of the members'."""
+        return self.states if self.members > 1 else self.states[0]
 
     @state.setter
     def state(self, stored: Any) -> None:
-        snapshots = stored if self.members > 1 else [stored]
-        self.states = list(map(restored, self.states, snapshots, strict=True))
+        self.states = stored if self.members > 1 else [stored]
 
     @property
     def finished(self) -> bool:
@@ -130,13 +148,10 @@ class Trainer:
 
         There is a pause at each multiple of `pause_every`. Where the pauses fall changes no result.
         """
-        while not self.finished:
-            started, first, stop = time.perf_counter(), self.step, self.next_stop(pause_every)
-            self.advance(stop)
-            found = self.assess(stop)
-            self._steps_taken += stop - first
-            self.train_seconds += time.perf_counter() - started
-            yield found and Evaluation(stop, *found, self.ratings_per_second)
+        for _, outcome in run_together([self], pause_every):
+            if isinstance(outcome, TrainingError):
+                raise outcome
+            yield outcome
 
     def next_stop(self, pause_every: int | None) -> int:
         stretch = max(1, _STRETCH_EDGES // (self.graph.size * self.members))
@@ -149,23 +164,26 @@ class Trainer:
         _advance([self], stop)
         jax.block_until_ready(self.states)
 
-    def assess(self, stop: int) -> tuple[float, Score | None] | None:
-        """After a stretch: the members' mean loss and their validation, if one is due."""
+    def assess(self, first: int, stop: int, started: float) -> Evaluation | None:
+        """After a stretch of steps: the members' mean loss and their validation, if one is due."""
         loss = float(np.mean([float(state.loss) for state in self.states]))
         self._require_finite(loss, "the loss")
         is_due = stop % self.settings.evaluate_every == 0 or stop == self.last_step
-        return (loss, self._keep_best()) if is_due else None
+        validation = self._keep_best() if is_due else None
+        self._steps_taken += stop - first
+        self.train_seconds += time.perf_counter() - started
+        return Evaluation(stop, loss, validation, self.ratings_per_second) if is_due else None
 
     def _validate(self) -> tuple[Variables, Score | None]:
         """A copy of the current weights, which outlives the donated state, and their score."""
-        params, gain = _copy(self.net, [state.averaged for state in self.states]), 1.0
-        predictor = Predictor(self.net, {"params": params}, self.graph)
+        weights, gain = _copy(self.net, self.states), 1.0
+        predictor = Predictor(self.net, weights, self.graph)
         terms = predictor.terms(self.valid.user_index, self.valid.item_index)
         self._require_finite(terms, "a prediction")
         if self.selects:
             gain = _best_gain(terms, self.valid.rating)
         validation = score(predictor.combine(terms, gain), self.valid.rating)
-        return with_gain(params, np.asarray(gain, np.float32)), validation
+        return with_gain(weights, np.asarray(gain, np.float32)), validation
 
     def _keep_best(self) -> Score | None:
         variables, validation = self._validate()
@@ -180,10 +198,11 @@ class Trainer:
 
     def _require_finite(self, values: Any, what: str) -> None:
         if not np.isfinite(values).all():
+            rates = "learning_rate ({}) and table_learning_rate ({})".format(*self.rates)
+            lower = rates if isinstance(self.method.optimiser, str) else "the optimiser's rate"
             raise TrainingError(
-                f"training diverged: {what} is not finite at step {self.step}. Lower learning_rate "
-                f"({self.rates.learning_rate}) and table_learning_rate "
-                f"({self.rates.table_learning_rate}), or check the ratings for extreme values"
+                f"training diverged: {what} is not finite at step {self.step}. Lower {lower}, or "
+                "check the ratings for extreme values"
             )
 
 
@@ -192,24 +211,24 @@ def is_faster_together(graph: Graph, models: int) -> bool:
     return models > 1 and not on_cpu() and models * graph.size <= _TOGETHER_EDGES
 
 
-def run_together(trainers: list[Trainer]) -> list[tuple[float | None, int]]:
-    """Run trainers that differ in their rates alone, to each one's best RMSE and its last step.
-
-    The RMSE is None for one that diverged.
-    """
-    ends: dict[Trainer, tuple[float | None, int]] = {}
-    while running := [trainer for trainer in trainers if trainer not in ends]:
-        stop = running[0].next_stop(None)
+def run_together(
+    trainers: list[Trainer], pause_every: int | None = None
+) -> Iterator[tuple[Trainer, Evaluation | TrainingError | None]]:
+    """Run trainers that differ in their rates alone, giving the outcome of each one's stretches."""
+    running = [trainer for trainer in trainers if not trainer.finished]
+    while running:
+        started, first = time.perf_counter(), running[0].step
+        stop = running[0].next_stop(pause_every)
         _advance(trainers, stop)  # ended ones too, so that one program serves
-        for trainer in running:
+        for trainer in list(running):
+            outcome: Evaluation | TrainingError | None
             try:
-                trainer.assess(stop)
-            except TrainingError:
-                ends[trainer] = None, trainer.step
-                continue
-            if trainer.finished:
-                ends[trainer] = trainer.best.rmse, trainer.step
-    return [ends[trainer] for trainer in trainers]
+                outcome = trainer.assess(first, stop, started)
+            except TrainingError as error:
+                outcome = error
+            if isinstance(outcome, TrainingError) or trainer.finished:
+                running.remove(trainer)
+            yield trainer, outcome
 
 
 def _advance(trainers: list[Trainer], stop: int) -> None:
@@ -229,8 +248,8 @@ def _advance(trainers: list[Trainer], stop: int) -> None:
 
 
 @partial(jax.jit, static_argnums=0)
-def _copy(net: RatingModel, weights: list[Packed]) -> Any:
-    return jax.tree.map(jnp.copy, joined(net, [each.unpacked() for each in weights]))
+def _copy(net: RatingModel, states: list[TrainState]) -> Any:
+    return jax.tree.map(jnp.copy, joined(net, [learned(state.variables) for state in states]))
 
 
 def _best_gain(terms: NDArray[np.float32], rating: NDArray[np.float32]) -> float:

@@ -19,7 +19,7 @@ from graphrec_jax.graph.mesh import (
     put,
 )
 from graphrec_jax.graph.segments import next_multiple
-from graphrec_jax.models.base import Encodings, RatingModel, Variables, gain_of, rows
+from graphrec_jax.models.base import Encodings, RatingModel, Variables, gain_of, learned, rows
 from graphrec_jax.ops.compiler import Compiled
 
 _BLOCK = 1 << 14  # pairs for each device
@@ -30,26 +30,26 @@ def _prepared(net: RatingModel, graph: Graph) -> tuple[Encodings, Encodings]:
 
 
 @partial(Compiled, static_argnums=0)
-def _encode(net: RatingModel, params: Any, graph: Graph) -> Any:
+def _encode(net: RatingModel, weights: Variables, graph: Graph) -> Any:
     graph, item_row = net.condense(graph)
-    users, items = cast(Any, net.apply({"params": params}, graph, method=_prepared))
+    users, items = cast(Any, net.apply(weights, graph, method=_prepared))
     items = items if item_row is None else rows(items, item_row)
     return lay_out((users, items), mesh_of(graph), WHOLE)
 
 
 @partial(Compiled, static_argnums=0)
 def _terms(
-    net: RatingModel, params: Any, users: Encodings, items: Encodings, pairs: jax.Array
+    net: RatingModel, weights: Variables, users: Encodings, items: Encodings, pairs: jax.Array
 ) -> jax.Array:
     """`[n, 2]` terms for `[n, 2]` pairs."""
 
     def work(pairs: jax.Array, model: Any) -> jax.Array:
-        params, users, items = model
+        weights, users, items = model
         user, item = rows(users, pairs[:, 0]), rows(items, pairs[:, 1])
-        terms: Any = net.apply({"params": params}, user, item, method="terms")
+        terms: Any = net.apply(weights, user, item, method="terms")
         return jax.numpy.stack(jax.numpy.broadcast_arrays(*terms), axis=1)
 
-    return by_shares(work, pairs, (params, users, items))
+    return by_shares(work, pairs, (weights, users, items))
 
 
 class Predictor:
@@ -60,7 +60,8 @@ class Predictor:
 
     def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
         self.net, self.variables, self.mesh = net, variables, devices_of(graph.rated.mask)
-        self.users, self.items = _encode(net, variables["params"], for_encoding(graph))
+        self.weights = learned(variables)
+        self.users, self.items = _encode(net, self.weights, for_encoding(graph))
         self.low, self.high = float(graph.vocabulary.scale.low), float(graph.vocabulary.scale.high)
 
     def terms(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
@@ -68,7 +69,7 @@ class Predictor:
         count, size = len(user_index), _BLOCK * device_count(self.mesh)
         pairs = np.zeros((next_multiple(max(1, count), size), 2), np.int32)
         pairs[:count, 0], pairs[:count, 1] = user_index, item_index
-        model = self.net, self.variables["params"], self.users, self.items
+        model = self.net, self.weights, self.users, self.items
         blocks = [_terms(*model, put(block, self.mesh)) for block in pairs.reshape(-1, size, 2)]
         return np.ascontiguousarray(np.concatenate(fetch(blocks))[:count].T)
 

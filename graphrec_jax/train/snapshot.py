@@ -1,43 +1,73 @@
-"""A `TrainState` as a checkpoint holds it: on the host, with each parameter under its own name."""
+"""A tree as a checkpoint holds it: arrays on the host, each parameter under its own name."""
 
 from typing import Any
 
 import jax
 import numpy as np
+from jax.tree_util import GetAttrKey, keystr
+from numpy.typing import NDArray
 
+from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import fetch
+from graphrec_jax.ops.compiler import on_cpu
 from graphrec_jax.train.packing import Packed, pack
-from graphrec_jax.train.step import TrainState
 
-_FIELDS = frozendict(
-    step="step", key="key", params="latest", average="averaged", optimiser="optimiser", loss="loss"
-)
+Arrays = dict[str, NDArray[Any]]
+
+_STORED_AS = {GetAttrKey("latest"): "params", GetAttrKey("averaged"): "average"}
 
 
-def snapshot(state: TrainState) -> dict[str, Any]:
-    state = fetch(state)
-    return jax.tree.map(
-        lambda x: x.unpacked() if isinstance(x, Packed) else x,
-        {name: getattr(state, field) for name, field in _FIELDS.items()},
-        is_leaf=lambda x: isinstance(x, Packed),
+def snapshot(tree: Any) -> Arrays:
+    """On a CPU, fetching copies nothing, and the next step overwrites the donated state."""
+    arrays = named(_unpacked(fetch(_raw(tree))))
+    return {name: np.array(x, copy=on_cpu() or None) for name, x in arrays.items()}
+
+
+def restored(like: Any, arrays: Arrays, refusal: str) -> Any:
+    """The tree that `snapshot` gave `arrays` for, on the devices of `like`, if it has any."""
+    shapes = jax.eval_shape(lambda tree: _unpacked(_raw(tree)), like)
+    wanted, found = ({k: x.shape for k, x in each.items()} for each in (named(shapes), arrays))
+    for name in sorted(wanted | found):
+        if (here := wanted.get(name, "absent")) != (there := found.get(name, "absent")):
+            raise InputError(f"{refusal}: {name} is {here} in the model, and {there} in the run")
+
+    def placed(like: Any, array: NDArray[Any]) -> Any:
+        if not isinstance(like, jax.Array):
+            return array.item() if isinstance(like, int | float) else array
+        if _is_key(like):
+            return jax.random.wrap_key_data(
+                placed(_raw(like), array), impl=jax.random.key_impl(like)
+            )
+        if like.committed:
+            return jax.make_array_from_callback(like.shape, like.sharding, array.__getitem__)
+        return jax.device_put(array)
+
+    tree = jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in wanted])
+    tree = jax.tree.map(
+        lambda a, x: pack(x) if _is_packed(a) else x, like, tree, is_leaf=_is_packed
     )
+    return jax.tree.map(placed, like, tree)
 
 
-def restored(like: TrainState, stored: dict[str, Any]) -> TrainState:
-    """The state that `snapshot` gave `stored` for, on the devices of `like`."""
+def named(tree: Any) -> dict[str, Any]:
+    return {
+        keystr(tuple(_STORED_AS.get(step, step) for step in path), simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
 
-    def placed(like: jax.Array, array: Any) -> jax.Array:
-        if not like.committed:
-            return jax.device_put(array)
-        return jax.make_array_from_callback(
-            like.shape, like.sharding, np.asarray(array).__getitem__
-        )
 
-    fields = jax.tree.map(
-        lambda x: pack(x) if isinstance(x, dict) else x,
-        [stored[name] for name in _FIELDS],
-        is_leaf=lambda x: isinstance(x, dict),
-    )
-    state = like.replace(**dict(zip(_FIELDS.values(), fields, strict=True)))
-    result: TrainState = jax.tree.map(placed, like, state)
-    return result
+def _unpacked(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x.unpacked() if _is_packed(x) else x, tree, is_leaf=_is_packed)
+
+
+def _raw(tree: Any) -> Any:
+    """An optimiser may keep a random key, which NumPy cannot hold."""
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _is_packed(part: Any) -> bool:
+    return isinstance(part, Packed)

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct, traverse_util
 from jax.sharding import NamedSharding, PartitionSpec
+from jax.tree_util import DictKey, GetAttrKey
 from jax.typing import ArrayLike
 
 from graphrec_jax.errors import InputError
@@ -18,30 +19,20 @@ from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.mesh import SPLIT, WHOLE, device_count, devices_of, lay_out, mesh_of
 from graphrec_jax.graph.targets import sampler
 from graphrec_jax.graph.vocabulary import FREQUENT
-from graphrec_jax.models.base import PENALTIES, Loss, RatingModel, Variables
-from graphrec_jax.models.layers import MARKS
+from graphrec_jax.models.base import PENALTIES, Loss, RatingModel, Variables, learned
+from graphrec_jax.models.layers import MARKS, TABLE
 from graphrec_jax.ops.compiler import Compiled
 from graphrec_jax.settings import Settings
+from graphrec_jax.train.optimiser import (
+    OPTIMISERS,
+    WARM_UP_STEPS,
+    Optimiser,
+    transformation,
+)
+from graphrec_jax.train.optimiser import Rates as Rates
 from graphrec_jax.train.packing import Packed, Params, pack
 
-OPTIMISERS = {
-    "adam": optax.scale_by_adam(b2=0.99),
-    "rmsprop": optax.scale_by_rms(decay=0.9, eps_in_sqrt=False),
-}
-_WARM_UP_STEPS = 5
 _RANDOM = "threefry2x32"  # whatever the user has made JAX's default
-
-
-class Rates(NamedTuple):
-    """The step's numbers. They are traced, so changing one compiles nothing."""
-
-    learning_rate: float = Settings.learning_rate
-    table_learning_rate: float = Settings.table_learning_rate
-    # L2 on embedding tables, against the error summed over ratings.
-    table_penalty: float = Settings.table_penalty
-    # Of the weights' moving average; 0 keeps the latest weights.
-    average_decay: float = Settings.average_decay
-    social_penalty: float = 0.0  # on what the model sows as `PENALTIES`, in table_penalty's units
 
 
 @dataclass(frozen=True)
@@ -49,18 +40,16 @@ class Method:
     """The step's structure. Each distinct one is compiled once."""
 
     net: RatingModel
-    optimiser: str = Settings.optimiser
+    optimiser: Optimiser = Settings.optimiser
     one_in: int = Settings.one_in  # one in this many ratings is a target in each step
     mask_targets: bool = True
     loss: Loss = optax.squared_error
     all_visible: bool = False  # as in `sample_targets`
 
     def __post_init__(self) -> None:
-        if self.optimiser not in OPTIMISERS:
-            raise InputError(
-                f"optimiser must be one of {', '.join(OPTIMISERS)}; for any other, write the step "
-                "yourself, with sample_targets and net.apply"
-            )
+        if isinstance(self.optimiser, str) and self.optimiser not in OPTIMISERS:
+            names = ", ".join(OPTIMISERS)
+            raise InputError(f"optimiser must be one of {names}, or an Optax transformation")
 
 
 class TrainState(struct.PyTreeNode):
@@ -70,6 +59,7 @@ class TrainState(struct.PyTreeNode):
     averaged: Packed  # the moving average of `latest`
     optimiser: optax.OptState
     loss: jax.Array  # float32 []: the last step's mean loss on its targets
+    collections: Variables  # all that the model keeps but its parameters, such as `batch_stats`
     # The paths of the variables that tie `params` to a graph's vocabulary.
     marks: tuple[tuple[str, ...], ...] = struct.field(pytree_node=False, default=())
 
@@ -90,24 +80,34 @@ class TrainState(struct.PyTreeNode):
 
     def _variables(self, weights: Packed) -> Variables:
         marks = traverse_util.unflatten_dict(dict.fromkeys(self.marks, 0.0))
-        return {"params": weights.unpacked()} | ({MARKS: marks} if marks else {})
+        return {"params": weights.unpacked(), **self.collections} | (
+            {MARKS: marks} if marks else {}
+        )
 
 
 # Often only the graph's shapes are read. If it were dropped, its devices would go with it.
 @partial(jax.jit, static_argnums=0, keep_unused=True)
-def init_state(method: Method, graph: Graph, seed: int, given: Params | None = None) -> TrainState:
-    """`given` replaces top-level parameters; it is what `prefit` returned."""
+def init_state(
+    method: Method,
+    graph: Graph,
+    seed: int,
+    given: Params | None = None,
+    collections: Variables | None = None,
+) -> TrainState:
+    """`given` replaces top-level parameters, and `collections` the model's other variables."""
     init_key, key = jax.random.split(jax.random.key(seed, impl=_RANDOM))
     index = jnp.zeros(1, jnp.int32)
     variables = method.net.init(init_key, graph, index, index)
-    params = pack(variables["params"] | (given or {}))
+    kept, step = learned(variables) | (collections or {}), jnp.zeros((), jnp.int32)
+    params = pack(kept.pop("params") | (given or {}))
     state = TrainState(
-        step=jnp.zeros((), jnp.int32),
+        step=step,
         key=jax.random.key_data(key),
         latest=params,
         averaged=params,
-        optimiser=OPTIMISERS[method.optimiser].init(params),
+        optimiser=transformation(method.optimiser, Rates(), step).init(params),
         loss=jnp.zeros((), jnp.float32),
+        collections=kept,
         marks=tuple(traverse_util.flatten_dict(variables.get(MARKS, {}))),
     )
     return _divided(state, graph)
@@ -168,37 +168,48 @@ def _stepper(method: Method, like: TrainState, graph: Graph) -> Callable[..., Tr
     scale = method.net.penalty_scale
     decays = like.latest.filled(0.0, lambda path: decay * scale(path[:-1], graph.size))
 
-    def objective(packed: Packed, state: TrainState, rates: Rates) -> tuple[jax.Array, jax.Array]:
+    def objective(packed: Packed, state: TrainState, rates: Rates) -> tuple[jax.Array, Any]:
         target_key, dropout_key = step_keys(state.key, state.step)
         visible, targets = sample(target_key)
-        loss, sown = method.net.apply(
-            like._variables(packed),
+        loss, found = method.net.apply(
+            state._variables(packed),
             visible if method.mask_targets else graph,
             targets,
             method.loss,
             method="mean_loss",
-            mutable=PENALTIES,
-            rngs={"dropout": dropout_key},
+            mutable=[PENALTIES, *state.collections],
+            # Flax serves a stream of any other name from "params".
+            rngs={"dropout": dropout_key, "params": jax.random.fold_in(dropout_key, 1)},
         )
-        penalty = rates.social_penalty * sum(jax.tree.leaves(sown)) / graph.size
-        return loss + variance * penalty, loss
+        changed = dict(found)
+        sown = sum(jax.tree.leaves(changed.pop(PENALTIES, ())))
+        return loss + variance * (rates.social_penalty * sown / graph.size), (loss, changed)
 
     def step(state: TrainState, rates: Rates) -> TrainState:
-        gradient, loss = jax.grad(objective, has_aux=True)(state.latest, state, rates)
-        pull = optax.tree.scale(rates.table_penalty, optax.tree.mul(decays, state.latest))
-        gradient = optax.tree.add_scale(pull, 1 / variance, gradient)
-        direction, optimiser = OPTIMISERS[method.optimiser].update(gradient, state.optimiser)
-        warmth = jnp.minimum(1, (state.step + 1) / _WARM_UP_STEPS)
-        params = jax.tree.map(
-            lambda weight, pace, direction: weight - warmth * pace * direction,
-            state.latest,
-            state.latest.filled(rates.learning_rate, lambda _: rates.table_learning_rate),
-            direction,
+        def pull(weights: Packed) -> Any:
+            """The gradient of the tables' penalty."""
+            return optax.tree.scale(rates.table_penalty, optax.tree.mul(decays, weights))
+
+        def whole(weights: Packed) -> jax.Array:
+            """What the gradient is of, for an optimiser that searches along it."""
+            penalty = optax.tree.vdot(pull(weights), weights) / 2
+            return objective(weights, state, rates)[0] / variance + penalty
+
+        latest = state.latest
+        gradient, (loss, collections) = jax.grad(objective, has_aux=True)(latest, state, rates)
+        gradient = optax.tree.add_scale(pull(latest), 1 / variance, gradient)
+        updates, optimiser = transformation(method.optimiser, rates, state.step).update(
+            gradient, state.optimiser, latest, value_fn=whole
         )
-        kept = jnp.minimum(rates.average_decay, state.step / (state.step + _WARM_UP_STEPS))
-        average = optax.incremental_update(params, state.averaged, 1 - kept)
+        latest = optax.apply_updates(latest, updates)
+        kept = jnp.minimum(rates.average_decay, state.step / (state.step + WARM_UP_STEPS))
         state = state.replace(
-            step=state.step + 1, latest=params, averaged=average, optimiser=optimiser, loss=loss
+            step=state.step + 1,
+            latest=latest,
+            averaged=optax.incremental_update(latest, state.averaged, 1 - kept),
+            optimiser=optimiser,
+            loss=loss,
+            collections=collections,
         )
         return _divided(state, graph)
 
@@ -227,8 +238,8 @@ def _divided(state: TrainState, graph: Graph) -> TrainState:
 
 def _spec(path: Any, leaf: Any, devices: int) -> PartitionSpec:
     """The tables are split among the devices, with their averages and optimiser state."""
-    is_table = any(getattr(step, "name", None) == "tables" for step in path)
-    return SPLIT if is_table and leaf.shape[0] % devices == 0 else WHOLE
+    is_table = any(step in (GetAttrKey("tables"), DictKey(TABLE)) for step in path)
+    return SPLIT if is_table and leaf.ndim and leaf.shape[0] % devices == 0 else WHOLE
 
 
 def _sparsity(graph: Graph) -> jax.Array:

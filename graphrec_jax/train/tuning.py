@@ -11,9 +11,9 @@ from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.models.registry import MODELS, entry_of, make_net
+from graphrec_jax.models.registry import MODELS, OWN, entry_of, make_net
 from graphrec_jax.own import resolve
-from graphrec_jax.settings import Settings
+from graphrec_jax.settings import PACES, Settings
 from graphrec_jax.train.loop import Trainer, is_faster_together, run_together
 
 Values = dict[str, Any]
@@ -72,18 +72,26 @@ def tune(
 
     ahead: list[Trial] = []
 
+    pairs = is_faster_together(graph, 2 * (start.members or 1))
+
     def train_ahead(candidates: list[Values]) -> None:
         """Train these together. Each trial gets an equal share of the seconds."""
-        started = time.perf_counter()
+        started, ends = time.perf_counter(), {}
         chosen = [replace(start, **values) for values in candidates]
-        ends = run_together([Trainer(make_net(x, own.model), graph, valid, x) for x in chosen])
-        seconds = (time.perf_counter() - started) / len(candidates)
-        ahead[:] = (Trial(x, *end, seconds) for x, end in zip(candidates, ends, strict=True))
+        trainers = [
+            Trainer(make_net(x, own.model), graph, valid, x, own.optimiser, own.loss, alone=False)
+            for x in chosen
+        ]
+        for trainer, outcome in run_together(trainers):
+            rmse = None if isinstance(outcome, TrainingError) else trainer.best.rmse
+            ends[trainer] = rmse, trainer.step
+        seconds = (time.perf_counter() - started) / len(set(chosen))
+        ahead[:] = (Trial(x, *ends[y], seconds) for x, y in zip(candidates, trainers, strict=True))
 
     def attempt(values: Values, then: Values | None) -> Trial:
         if not any(trial.values == values for trial in ahead):
-            pairs = then is not None and is_faster_together(graph, 2 * (start.members or 1))
-            train_ahead([values, then] if then and pairs else [values])
+            # A lone trial is doubled, which costs less than compiling a second program.
+            train_ahead([values, then or values] if pairs else [values])
         return next(trial for trial in ahead if trial.values == values)
 
     # The seed decides the split, so it travels with the result.
@@ -137,7 +145,8 @@ def _free_knobs(start: Settings, fixed: Values) -> list[str]:
         raise InputError(f"{start.model} has nothing to tune; these do: {', '.join(others)}")
     if start.steps is not None:
         raise InputError("a trial stops on validation; limit it with max_steps, not steps")
-    knobs = [name for name in tuned if name not in fixed]
+    unread = PACES if start.optimiser == OWN else ()
+    knobs = [name for name in tuned if name not in (*fixed, *unread)]
     if not knobs:
         raise InputError(f"nothing is left to tune: all of {', '.join(tuned)} are set")
     return knobs

@@ -43,3 +43,21 @@ def test_a_released_ensemble_that_was_stopped_resumes(tmp_path):
     assert resumed.history[0] == model.history[0]
     # What the release itself reached. Only a change to the step or its draws may move this.
     assert resumed.history[-1]["loss"] == pytest.approx(0.360219, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", ["mean", "biases", "centrality"])
+def test_a_released_run_of_a_solved_model_gives_its_scores(name, tmp_path):
+    model = opened(f"format-1-{name}", tmp_path)
+    assert model.evaluate().rmse == pytest.approx(model.report.test.rmse, abs=1e-4)
+
+
+# The last loss is what the version that wrote the run reached when it resumed.
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [("1-mf", 0.283435), ("1-socialmf", 0.283213), ("1-gcmc-sn", 0.753813), ("2-paper", 0.573295)],
+)
+def test_a_stopped_run_of_each_trained_model_resumes(name, loss, tmp_path):
+    model = opened(f"format-{name}-stopped", tmp_path)
+    resumed = gr.fit(model.data, out=tmp_path, resume=True, **asdict(model.settings))
+    assert (resumed.report.resumed_from, resumed.report.steps) == (10, 20)
+    assert resumed.history[-1]["loss"] == pytest.approx(loss, abs=2e-4)

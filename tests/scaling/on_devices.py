@@ -120,7 +120,7 @@ def for_tpu(devices):
         "step": (lambda *arguments: train_step(method, *arguments), state, graph, Rates()),
         "prediction": (
             prediction,
-            jax.eval_shape(lambda x: x.params, state),
+            jax.eval_shape(lambda x: {"params": x.params}, state),
             graph,
             put(np.zeros((64, 2), "i4"), mesh),
         ),

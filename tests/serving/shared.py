@@ -1,11 +1,15 @@
 """One small data set and its trained models, so that each program is compiled once."""
 
+import signal
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import pandas as pd
+import pytest
 
 import graphrec_jax as gr
+from graphrec_jax import fitting
 from graphrec_jax.data.ids import Ids
 from graphrec_jax.data.synthetic import generate
 
@@ -25,3 +29,14 @@ def everything(model):
     """A prediction for each rating of the data."""
     ratings = DATA.to_frame()
     return model.predict(ratings["user"], ratings["item"])
+
+
+def stopped(folder, data=DATA, **chosen):
+    """The run that Ctrl-C leaves when it comes at the first evaluation."""
+    row, earlier = fitting.history_row, signal.signal(signal.SIGINT, signal.default_int_handler)
+    stop = patch.object(fitting, "history_row", lambda e: signal.raise_signal(2) or row(e))
+    with stop, pytest.raises(KeyboardInterrupt):
+        gr.fit(data, out=folder, **chosen)
+    signal.signal(signal.SIGINT, earlier)
+    module = chosen.get("model")
+    return gr.Recommender.load(folder, model=None if isinstance(module, str) else module)

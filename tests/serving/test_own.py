@@ -1,15 +1,18 @@
-"""`fit` with the user's own module and split."""
+"""`fit` with the user's own module, optimiser, loss, split or starting weights."""
 
 from functools import cache
 
+import jax
 import numpy as np
+import optax
+import pandas as pd
 import pytest
 
 import graphrec_jax as gr
 from graphrec_jax import fitting
 from graphrec_jax.own import describe, resolve
-from tests.serving.own import Levels
-from tests.serving.shared import DATA, everything
+from tests.serving.own import Levels, Normed
+from tests.serving.shared import DATA, everything, stopped
 
 SHORT = {"max_steps": 20, "evaluate_every": 10}
 
@@ -27,7 +30,7 @@ def test_a_run_needs_the_module_that_it_was_trained_with(tmp_path):
         with pytest.raises(gr.InputError, match=r"needs the module Levels\(\)"):
             gr.Recommender.load(tmp_path, model=other)
     changed = type("Levels", (Levels,), {"__annotations__": {"width": int}, "width": 5})
-    with pytest.raises(gr.InputError, match=r"Embed_0/embedding is \(5, 5\) in the module"):
+    with pytest.raises(gr.InputError, match=r"Embed_0/embedding is \(5, 5\) in the model"):
         gr.Recommender.load(tmp_path, model=changed())
 
 
@@ -44,9 +47,14 @@ class Decoding(Levels):
         ({"model": Levels(), "features": 8}, "set it on the module"),
         ({"model": Levels(centre=[3])}, "hashable"),
         ({"model": Decoding()}, "overrides decode"),
+        ({"optimiser": optax.sgd(1), "learning_rate": 0.1}, "set it on the optimiser"),
+        ({"optimiser": optax.sgd}, "optimiser must be one of"),
+        ({"optimiser": "own"}, "pass the optimiser"),
+        ({"loss": "huber"}, "loss=optax"),
+        ({"start": "run"}, "start must be"),
     ],
 )
-def test_a_module_that_cannot_be_served_as_it_is_trained_is_refused(chosen, cause):
+def test_what_would_be_ignored_or_served_wrongly_is_refused(chosen, cause):
     with pytest.raises(gr.InputError, match=cause):
         gr.fit(DATA, **chosen)
 
@@ -88,3 +96,82 @@ def test_a_further_part_is_learned_once_and_travels_with_the_run(tmp_path, monke
     (tmp_path / "copy/parts.npz").replace(tmp_path / "run/parts.npz")
     with pytest.raises(gr.InputError, match="another run"):
         gr.Recommender.load(tmp_path / "run", model=Levels())
+
+
+def test_a_collection_is_updated_by_each_step_and_read_by_predictions():
+    model = gr.fit(DATA, model=Normed(), members=2, **SHORT)
+    engine, pairs = model.engine, (DATA.user_index, DATA.item_index)
+    variance = engine.variables["batch_stats"]["member"]["BatchNorm_0"]["var"]
+    assert variance.shape == (2, 4)
+    assert (abs(variance - 1) > 0.5).all()
+    applied = jax.jit(engine.net.apply)(engine.variables, engine.graph, *pairs)
+    np.testing.assert_allclose(applied, everything(model), atol=1e-5)
+
+
+class Constant(gr.RatingModel):
+    def setup(self):
+        self.level = self.param("level", lambda _: np.float32(4.5))
+
+    def encode(self, graph, train=False):
+        return ({"level": self.level.repeat(x.owners)} for x in (graph.rated, graph.raters))
+
+    def terms(self, user, item):
+        return user["level"], 0.0
+
+
+def test_a_loss_of_your_own_is_what_is_lowered():
+    def pinball(prediction, rating):
+        return jax.numpy.maximum(0.1 * (rating - prediction), 0.9 * (prediction - rating))
+
+    model = gr.fit(DATA, model=Constant(), optimiser=optax.adam(0.05), loss=pinball, steps=200)
+    assert model.predict(1, 1) == pytest.approx(np.quantile(DATA.rating, 0.1), abs=0.1)
+
+
+def test_an_optimiser_that_searches_along_the_gradient_finds_the_mean_in_three_steps():
+    model = gr.fit(DATA, model=Constant(), optimiser=optax.lbfgs(), steps=3, average_decay=0)
+    assert model.predict(1, 1) == pytest.approx(DATA.rating.mean(), abs=0.1)
+
+
+def test_an_optimiser_sees_names_keeps_its_state_and_leaves_solved_parameters_alone(tmp_path):
+    moving = optax.chain(
+        optax.add_noise(1e-4, 0.5, jax.random.key(0)), optax.adamw(0.03, weight_decay=1)
+    )
+    optimiser = optax.partition(
+        {True: moving, False: optax.set_to_zero()}, lambda params: {k: k != "q" for k in params}
+    )
+    chosen = {"model": "mf", "optimiser": optimiser, "steps": 20, "evaluate_every": 10}
+    whole, early = gr.fit(DATA, **chosen), stopped(tmp_path, **chosen)
+    first, last = (model.engine.variables["params"] for model in (early, whole))
+    moved = {k for k in last if not jax.tree.all(jax.tree.map(np.allclose, first[k], last[k]))}
+    assert moved == {"p"}
+    with pytest.raises(gr.InputError, match="the code and the version that began it"):
+        gr.fit(DATA, out=tmp_path, resume=True, **chosen | {"optimiser": optax.sgd(0.1)})
+    resumed = gr.fit(DATA, out=tmp_path, resume=True, **chosen)
+    np.testing.assert_array_equal(everything(resumed), everything(whole))
+
+
+def test_start_moves_each_ids_weights_to_its_new_row_and_keeps_its_split(tmp_path):
+    first = gr.fit(DATA, model=Normed(), **SHORT)
+    new = pd.DataFrame({"user": range(1000, 1040), "item": "new", "rating": 4.0})
+    more = gr.load(pd.concat([new, DATA.to_frame()[::-1]]), trust=DATA.links_frame())
+    harmful = {"optimiser": optax.sgd(30.0), "max_steps": 1, "out": tmp_path}
+    model = gr.fit(more, start=first, **harmful)
+    assert (model.report.steps, model.report.best_step) == (1, 0)
+    users = first.data.parts[0].to_frame()["user"].unique()
+    for each in (model, gr.Recommender.load(tmp_path, model=Normed())):
+        np.testing.assert_allclose(
+            each.user_encodings().loc[users], first.user_encodings().loc[users], atol=1e-5
+        )
+    assert [len(part) for part in model.data.parts] > [len(part) for part in first.data.parts]
+    for now, before in zip(model.data.parts, first.data.parts, strict=True):
+        assert len(now.to_frame().merge(before.to_frame())) == len(before)
+
+
+def test_start_refuses_a_leak_another_model_and_one_with_no_weights():
+    train, valid, _ = gr.split(DATA, seed=1)
+    with pytest.raises(gr.InputError, match="start was trained on 2"):
+        gr.fit(train, valid=valid, start=levels())
+    with pytest.raises(gr.InputError, match=r"start does not fit.*Embed_0"):
+        gr.fit(DATA, start=levels(), model=Levels(width=5))
+    with pytest.raises(gr.InputError, match="solved from the data"):
+        gr.fit(DATA, start=gr.fit(DATA, model="centrality"))
