@@ -3,6 +3,7 @@
 Names are imported on first use, so that reading data or asking for help does not load JAX.
 """
 
+lazy from graphrec_jax.bench.compare.comparison import compare
 lazy from graphrec_jax.data.dataset import Dataset
 lazy from graphrec_jax.data.load import extend, load
 lazy from graphrec_jax.data.split import split
@@ -53,6 +54,7 @@ __all__ = [
     "aggregate",
     "bipartite_centrality",
     "build_graph",
+    "compare",
     "device_mesh",
     "eigenvector_centrality",
     "extend",

@@ -33,7 +33,11 @@ FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 RATINGS = DATA.to_frame()
 TRUST = pd.DataFrame({"truster": DATA.truster + 1, "trustee": DATA.trustee + 1})
 STAND_INS = dict.fromkeys([*NAMES, "DATA"], "small") | {"RUN": "trained"}
-SHORTER = {"tune": ["--trials", "2"], "reproduce": ["--data", "small", "--models", "centrality"]}
+SHORTER = {
+    "tune": ["--trials", "2"],
+    "compare": ["--seeds", "1"],
+    "reproduce": ["--data", "small", "--models", "centrality"],
+}
 
 
 def blocks(page, *languages):

@@ -21,6 +21,7 @@ COMMANDS: tuple[str, ...] = (
     "centrality",
     "tune",
     "bench",
+    "compare",
     "reproduce",
 )
 

@@ -2,20 +2,17 @@
 
 import argparse
 import json
-import math
-import time
-from dataclasses import asdict
-from pathlib import Path
 
-from graphrec_jax.atomic import write_whole
-from graphrec_jax.cli.output import note, print_json, print_table
+lazy import pandas as pd
+
+from graphrec_jax.cli.compare import add_saving_arguments, print_pages, run_cells
+from graphrec_jax.cli.output import note, print_json
 from graphrec_jax.cli.runtime import start_jax
-from graphrec_jax.errors import InputError
+from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.settings import PRESETS
-lazy from graphrec_jax.bench.reproduce.cells import Cell, missing
+lazy from graphrec_jax.bench.compare.pages import csv, markdown, plot
 lazy from graphrec_jax.bench.reproduce.plan import plan
-lazy from graphrec_jax.bench.reproduce.plots import plot
-lazy from graphrec_jax.bench.reproduce.tables import HEADER, Table, markdown, summarise
+lazy from graphrec_jax.bench.reproduce.tables import as_json, as_page, with_published
 
 _PARTS = {"graphrec": ("accuracy", "table", "ablations", "sizes"), "centrality": ("centrality",)}
 
@@ -44,27 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="each paper's main table on one data set, with at most 50 steps",
     )
-    add(
-        "--minutes",
-        type=float,
-        default=math.inf,
-        metavar="X",
-        help="start no run after this long; 0 shows what is saved",
-    )
-    add(
-        "--out",
-        type=Path,
-        default=Path("reproduction"),
-        metavar="FOLDER",
-        help="for the saved runs, tables and plots (default: reproduction)",
-    )
+    add_saving_arguments(parser, "reproduction")
 
 
 def run(args: argparse.Namespace) -> None:
-    seeds = (1 if args.quick else 3) if args.seeds is None else args.seeds
-    if seeds < 1 or not args.minutes >= 0:
-        raise InputError("--seeds must be at least 1, and --minutes at least 0")
-    parts = _parts(args)
+    count = (1 if args.quick else 3) if args.seeds is None else args.seeds
+    require_count("--seeds", count, 1)
+    parts, seeds = _parts(args), range(count)
     start_jax()
 
     experiments = plan(parts, args.data, args.models, args.presets, args.quick)
@@ -73,24 +56,21 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"nothing to run: {needs if 'centrality' in parts else 'no row matches'}")
     if "centrality" in parts and experiments[-1].part != "centrality" and not args.models:
         note(f"Left out: {needs}")
-    try:
-        args.out.mkdir(parents=True, exist_ok=True)
-        left = _run_cells(missing(experiments, seeds, args.out), args.minutes)
-        tables = [summarise(experiment, seeds, args.out) for experiment in experiments]
-        result = {"tables": [asdict(table) for table in tables], "runs_left": left}
-        write_whole(args.out / "tables.json", json.dumps(result, indent=2) + "\n")
-        _write_pages(tables, args.out)
-    except OSError as error:
-        raise InputError(f"cannot keep the results in {args.out}: {error}") from error
+    results, left = run_cells(experiments, seeds, args)
 
+    tables = [(one, with_published(one, seeds, results)) for one in experiments]
+    result = {"tables": [as_json(*table) for table in tables], "runs_left": left}
+    results.write("tables.json", json.dumps(result, indent=2) + "\n")
+    for part in dict.fromkeys(one.part for one in experiments):
+        own = [table for table in tables if table[0].part == part]
+        summary = pd.concat([summary for _, summary in own], ignore_index=True)
+        results.write(f"{part}.md", markdown(as_page(*table) for table in own))
+        results.write(f"{part}.csv", csv(summary))
+        results.write(f"{part}.png", plot(summary, ["rmse"]))
     if args.json:
         print_json(result)
     else:
-        for table in tables:
-            print(f"{table.title}\n")
-            print_table(HEADER, (line.text() for line in table.lines))
-            print()
-    note(f"Tables and plots are in {args.out}." + (f" {left} runs are left." if left else ""))
+        print_pages(as_page(*table) for table in tables)
 
 
 def _parts(args: argparse.Namespace) -> list[str]:
@@ -100,21 +80,3 @@ def _parts(args: argparse.Namespace) -> list[str]:
         return list(dict.fromkeys(args.parts))
     parts = [part for paper in ([args.paper] if args.paper else _PARTS) for part in _PARTS[paper]]
     return [part for part in parts if not args.quick or part in ("table", "centrality")]
-
-
-def _run_cells(cells: list[Cell], minutes: float) -> int:
-    """Run cells until the time is up. Returns how many are left."""
-    deadline = time.monotonic() + 60 * minutes
-    for done, cell in enumerate(cells):
-        if time.monotonic() >= deadline:
-            return len(cells) - done
-        note(f"{done + 1}/{len(cells)} {cell.experiment.title}: {cell.row.label}, seed {cell.seed}")
-        cell.run()
-    return 0
-
-
-def _write_pages(tables: list[Table], folder: Path) -> None:
-    for part in dict.fromkeys(table.part for table in tables):
-        own = [table for table in tables if table.part == part]
-        write_whole(folder / f"{part}.md", markdown(own))
-        write_whole(folder / f"{part}.png", plot(own))

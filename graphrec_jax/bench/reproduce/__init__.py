@@ -1,1 +1,1 @@
-"""Both papers' experiments: the plan, its saved cells, and their tables and plots."""
+"""Both papers' experiments, as comparisons with the published figures beside them."""

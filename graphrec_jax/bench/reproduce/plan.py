@@ -1,13 +1,21 @@
 """The experiments: each is some rows to compare on one data set and train ratio."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from pathlib import PurePath
 from typing import Any
 
-from graphrec_jax.bench.reproduce.sources import MOVIELENS, Source, at_hand
+from graphrec_jax.bench.compare.cells import Experiment, Row
+from graphrec_jax.bench.compare.scores import ALL, Scores
+from graphrec_jax.bench.reproduce.published import PUBLISHED, Published
+from graphrec_jax.data.dataset import Dataset
+from graphrec_jax.data.load import load
+from graphrec_jax.data.named import NAMES, data_folder
+from graphrec_jax.models.centrality.protocol import evaluate
 from graphrec_jax.settings import make_settings
 
+_MOVIELENS = tuple(name for name in NAMES if name.startswith("ml-"))
 _QUICK_STEPS = 50
 _SIZES = (8, 16, 32, 64, 128, 256)
 _ABLATIONS: dict[str, dict[str, Any]] = {
@@ -17,46 +25,52 @@ _ABLATIONS: dict[str, dict[str, Any]] = {
     "mean for β": {"social_attention": False},
     "mean for α and β": {"item_attention": False, "social_attention": False},
     "mean for μ": {"user_attention": False},
+    "no attention": {"item_attention": False, "social_attention": False, "user_attention": False},
     "targets left in": {"mask_targets": False},
     "with item factors": {"item_factors": True},
 }
+_ABOUT_LINKS = ("no social graph", "mean for β", "mean for α and β")
 
 
-@dataclass(frozen=True)
-class Row:
-    label: str
-    model: str = "graphrec"
-    preset: str = "default"
-    changes: dict[str, Any] = field(default_factory=dict)  # to the preset
-    published_as: str = ""  # its key in `PUBLISHED`
-    score: str = "test"  # which of its run's scores it shows
-
-
-@dataclass(frozen=True)
-class Experiment:
+@dataclass(frozen=True, kw_only=True)
+class Planned(Experiment):
     part: str
-    title: str
-    source: Source
-    train_ratio: float
-    rows: list[Row]  # the others' RMSE is also shown as a ratio to the first's
+    published: dict[str, Published | None]  # by the rows' labels
 
 
-_BIASES = Row("Ridge biases", "biases")
+def _row(label: str, model: str = "graphrec", preset: str = "default", **changes: Any) -> Row:
+    return Row(label, {"model": model, "preset": preset} | changes)
+
+
+_protocol = lru_cache(1)(evaluate)  # one run scores all three rules
+
+
+def _by_protocol(rule: str, data: Dataset, seed: int, **_: Any) -> Scores:
+    found = _protocol(data, seed=seed)
+    scores = getattr(found, rule)._asdict() | {"seconds": found.compute_seconds}
+    return {ALL: {name: [value] for name, value in scores.items()}}
+
+
+_BIASES = _row("Ridge biases", "biases")
+_ACCURACY = [_BIASES, _row("GraphRec"), _row("GraphRec, best preset", preset="best")]
 _TABLE = [
     _BIASES,
-    Row("Global mean", "mean"),
-    Row("PMF", "mf", "paper", published_as="mf"),
-    Row("SocialMF", "socialmf", "paper", published_as="socialmf"),
-    Row("GCMC+SN", "gcmc-sn", published_as="gcmc-sn"),
-    Row("GraphRec, paper preset", preset="paper", published_as="graphrec"),
-    Row("PMF on ridge biases", "mf"),
-    Row("SocialMF on ridge biases", "socialmf"),
-    Row("GraphRec"),
+    _row("Global mean", "mean"),
+    _row("PMF", "mf", "paper"),
+    _row("SocialMF", "socialmf", "paper"),
+    _row("GCMC+SN", "gcmc-sn"),
+    _row("GraphRec, paper preset", preset="paper"),
+    _row("PMF on ridge biases", "mf"),
+    _row("SocialMF on ridge biases", "socialmf"),
+    _row("GraphRec"),
 ]
 _CENTRALITY = [
-    Row("Centrality vote", "centrality", published_as="centrality", score="vote"),
-    Row("Centrality-weighted mean", "centrality", score="weighted_mean"),
-    Row("The user's own mean", "centrality", score="user_mean"),
+    replace(_row(label, "centrality"), run=partial(_by_protocol, rule))
+    for label, rule in (
+        ("Centrality vote", "vote"),
+        ("Centrality-weighted mean", "weighted_mean"),
+        ("The user's own mean", "user_mean"),
+    )
 ]
 
 
@@ -66,81 +80,93 @@ def plan(
     models: Collection[str] = (),
     presets: Collection[str] = (),
     quick: bool = False,
-) -> list[Experiment]:
+) -> list[Planned]:
     """The experiments of `parts`. An empty `data`, `models` or `presets` restricts nothing."""
-    source_at, experiments = cache(Source), []
+    source_at, experiments = cache(_source), []
     for part in parts:
-        locations = data or _usual_data(part)[: 1 if quick else None]
-        for source in map(source_at, locations):
-            for title, train_ratio, rows in _comparisons(part, quick):
+        for label, name, found in map(source_at, data or _usual_data(part)[: 1 if quick else None]):
+            for title, ratio, rows in _comparisons(part, quick):
                 rows = [
                     _shortened(row) if quick else row
                     for row in rows
-                    if row.model in (models or [row.model])
-                    and row.preset in (presets or [row.preset])
-                    and _has_input(row, source)
+                    if (not models or row.chosen["model"] in models)
+                    and (not presets or row.chosen["preset"] in presets)
+                    and _has_input(row, found)
                 ]
-                if rows:
-                    title = f"{title}: {source.label}, {train_ratio:.0%}"
-                    title += ", quick" if quick else ""
-                    experiments.append(Experiment(part, title, source, train_ratio, rows))
-    return experiments
+                title = f"{title}: {label}, {ratio:.0%}" + ", quick" * quick
+                published = {
+                    row.label: PUBLISHED.get((_published_as(row), name, ratio)) for row in rows
+                }
+                splitting = {"train_ratio": ratio, "split": "random"}
+                experiments.append(
+                    Planned(title, found, rows, splitting, part=part, published=published)
+                )
+    return [experiment for experiment in experiments if experiment.rows]
+
+
+def at_hand(*names: str) -> list[str]:
+    """For each name, `NAME.zip` in the data folder, or else a renamed copy, `NAME-*.zip`."""
+    folder, found = data_folder(), []
+    for name in names:
+        copies = sorted(map(str, folder.glob(f"{name}-*.zip")))
+        found += [name] if (folder / f"{name}.zip").exists() else copies[:1]
+    return found
+
+
+def _source(location: str) -> tuple[str, str, Dataset]:
+    """Its label, whose published figures apply, and its data. Ciao from a path has no filter."""
+    label, data = PurePath(location).stem or "data", load(location)
+    data.require_varied_ratings()
+    copies = (name for name in _MOVIELENS if f"{label}-".startswith(f"{name}-"))
+    return label, location.lower() if location.lower() in NAMES else next(copies, ""), data
 
 
 def _usual_data(part: str) -> list[str]:
+    """MovieLens is used where it is at hand, and never downloaded."""
     if part == "centrality":
-        return at_hand(*MOVIELENS)
+        return at_hand(*_MOVIELENS)
     return ["ciao", "epinions", *(["filmtrust", *at_hand("ml-1m")] if part == "accuracy" else [])]
 
 
 def _comparisons(part: str, quick: bool) -> Iterator[tuple[str, float, list[Row]]]:
     """The title, train ratio and rows of each of a part's tables."""
     if part == "accuracy":
-        yield (
-            "Against ridge biases",
-            0.8,
-            [_BIASES, Row("GraphRec"), Row("GraphRec, best preset", preset="best")],
-        )
+        yield "Against ridge biases", 0.8, _ACCURACY
     elif part == "table":
         for train_ratio in (0.8,) if quick else (0.6, 0.8):
             yield "The GraphRec paper's table", train_ratio, _TABLE
     elif part == "centrality":
         yield "The centrality paper's table", 0.8, _CENTRALITY
-    else:
-        for preset in ("default", "paper"):
-            whole = Row("whole model", preset=preset, published_as="graphrec" * (preset == "paper"))
-            if part == "ablations":
-                yield f"Ablations of the {preset} preset", 0.8, [whole, *_ablations(preset)]
-            else:
-                yield f"Embedding sizes of the {preset} preset", 0.8, _sizes(whole)
+    for preset in ("default", "paper"):
+        row = partial(_row, preset=preset)
+        if part == "ablations":
+            tastes = {"no taste vectors": {"taste_features": 0}} if preset == "default" else {}
+            rows = [row(label, **changes) for label, changes in (_ABLATIONS | tastes).items()]
+            yield f"Ablations of the {preset} preset", 0.8, [row("whole model"), *rows]
+        elif part == "sizes":
+            own = make_settings(preset=preset).features
+            rows = [row(str(size), features=size) for size in _SIZES if size != own]
+            yield (
+                f"Embedding sizes of the {preset} preset",
+                0.8,
+                [row(f"{own} (the preset's)"), *rows],
+            )
 
 
-def _ablations(preset: str) -> Iterator[Row]:
-    for label, changes in _ABLATIONS.items():
-        yield Row(label, preset=preset, changes=changes, published_as=label)
-    if preset == "default":
-        yield Row("no taste vectors", changes={"taste_features": 0})
+def _published_as(row: Row) -> str:
+    is_the_papers = _shortened(row).chosen == _shortened(_row("", preset="paper")).chosen
+    return "GraphRec, paper preset" if is_the_papers else row.label
 
 
-def _sizes(whole: Row) -> list[Row]:
-    own = make_settings(preset=whole.preset).features
-    others = (size for size in _SIZES if size != own)
-    return [
-        replace(whole, label=f"{own} (the preset's)"),
-        *(Row(str(size), preset=whole.preset, changes={"features": size}) for size in others),
-    ]
-
-
-def _has_input(row: Row, source: Source) -> bool:
+def _has_input(row: Row, data: Dataset) -> bool:
     """False for a row about links or factors, on data that has none."""
-    if row.model == "centrality" or "item_factors" in row.changes:
-        return len(source.data.factors) > 0
-    if row.model == "socialmf" or {"social", "social_attention"} & set(row.changes):
-        return len(source.data.truster) > 0
-    return True
+    if row.chosen["model"] == "centrality" or "item_factors" in row.chosen:
+        return len(data.factors) > 0
+    about_links = row.chosen["model"] == "socialmf" or row.label in _ABOUT_LINKS
+    return len(data.truster) > 0 or not about_links
 
 
 def _shortened(row: Row) -> Row:
-    if row.model in ("centrality", "mean", "biases"):
+    if row.chosen["model"] in ("centrality", "mean", "biases"):
         return row
-    return replace(row, changes=row.changes | {"max_steps": _QUICK_STEPS})
+    return replace(row, chosen={**row.chosen, "max_steps": _QUICK_STEPS})

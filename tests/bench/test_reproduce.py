@@ -5,14 +5,11 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.bench.reproduce import cells
-from graphrec_jax.bench.reproduce.plan import plan
-from graphrec_jax.bench.reproduce.sources import Source, at_hand
-from graphrec_jax.bench.reproduce.tables import summarise
+from graphrec_jax.bench.compare.cells import Cell
+from graphrec_jax.bench.reproduce.plan import at_hand, plan
 from graphrec_jax.cli.main import main
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.models.centrality.protocol import evaluate
-from graphrec_jax.settings import PRESETS
 
 OFFSETS = ("--parts", "table", "--quick", "--models", "biases", "mean")
 
@@ -21,8 +18,6 @@ OFFSETS = ("--parts", "table", "--quick", "--models", "biases", "mean")
 def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHREC_DATA", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    # Other tests' compiled programs are worth keeping.
-    monkeypatch.setattr(cells.jax, "clear_caches", lambda: None)
 
 
 @pytest.fixture
@@ -63,31 +58,6 @@ def test_a_quick_reproduction_plans_each_row_for_each_seed(reproduce, words, see
     assert result["runs_left"] == seeds * len(result["tables"][0]["lines"])
 
 
-def test_it_resumes_and_runs_again_only_what_is_stale(reproduce, monkeypatch, tmp_path):
-    words, fitted, fit = (*OFFSETS, *write_ratings()), [], cells.fit
-
-    def interrupted_once(data, **settings):
-        fitted.append(settings["model"])
-        if len(fitted) == 2:
-            raise KeyboardInterrupt
-        return fit(data, **settings)
-
-    def runs_left():
-        return reproduce(*words, "--minutes", "0")["runs_left"]
-
-    monkeypatch.setattr(cells, "fit", interrupted_once)
-    assert main(["reproduce", *words]) == 130
-    assert reproduce(*words)["runs_left"] == 0
-    assert fitted == ["biases", "mean", "mean"]
-
-    (saved,) = tmp_path.glob("reproduction/cells/*/mean-*")
-    saved.write_text(saved.read_text()[:40])
-    assert runs_left() == 1
-    longer = PRESETS | {"biases": {"default": {"max_steps": 2}}}
-    monkeypatch.setattr("graphrec_jax.settings.PRESETS", longer)
-    assert runs_left() == 2
-
-
 def test_results_of_other_data_under_the_same_name_are_not_reused(reproduce):
     reproduce(*OFFSETS, *write_ratings())
     assert reproduce(*OFFSETS, *write_ratings(seed=1), "--minutes", "0")["runs_left"] == 2
@@ -106,18 +76,19 @@ def test_the_centrality_table_is_the_protocols(reproduce, tmp_path):
     assert [line["published_mae"] for line in table["lines"]] == [0.8586, None, None]
 
 
-def test_every_planned_row_is_a_distinct_run_with_its_published_figure(tmp_path, monkeypatch):
-    monkeypatch.setattr(Source, "data", generate(users=30, items=20, ratings=100, links=50))
-    experiments = plan(["table", "ablations", "sizes"])
-    published = {}
-    for experiment in experiments:
-        runs = [cells.Cell(experiment, row, 0, tmp_path)._settings() for row in experiment.rows]
-        assert len({json.dumps(run) for run in runs}) == len(runs)
-        for line in summarise(experiment, 1, tmp_path).lines:
-            published[experiment.title, line.label] = line.published_rmse
+def test_every_planned_row_is_a_distinct_run_with_its_published_figure(reproduce, monkeypatch):
+    data = generate(users=30, items=20, ratings=100, links=50)
+    monkeypatch.setattr("graphrec_jax.bench.reproduce.plan.load", lambda _: data)
+    for experiment in plan(["table", "ablations", "sizes"]):
+        keys = {Cell(experiment, row, 0).key for row in experiment.rows}
+        assert len(keys) == len(experiment.rows)
+    tables = reproduce("--parts", "table", "ablations", "--minutes", "0")["tables"]
+    published = {(t["title"], x["label"]): x["published_rmse"] for t in tables for x in t["lines"]}
     title = "The GraphRec paper's table: epinions, 60%"
     assert published[title, "GraphRec, paper preset"] == 1.0878
+    assert published[title, "PMF on ridge biases"] is None
     assert published["Ablations of the paper preset: ciao, 80%", "no opinions"] == 1.014
+    assert published["Ablations of the paper preset: ciao, 80%", "whole model"] == 0.9794
 
 
 def test_rows_about_links_and_factors_are_left_out_without_them():

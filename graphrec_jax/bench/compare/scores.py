@@ -1,0 +1,79 @@
+"""A trained model's test scores, for all ratings and for kinds of user and item."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphrec_jax.data.dataset import Dataset, Indices
+from graphrec_jax.fitting import fit
+from graphrec_jax.metrics import log_losses
+from graphrec_jax.serving.recommender import Recommender
+
+# By group and metric: the score, and then any scores with each block of users left out in turn.
+Scores = dict[str, dict[str, list[float]]]
+
+ALL = "all"
+_BLOCKS = 30
+
+
+def fit_and_score(data: Dataset, **chosen: Any) -> Scores:
+    model = fit(data, **chosen)
+    report = model.report
+    assert report is not None
+    scores = _errors(model) if report.test else {ALL: {}}
+    if report.distribution:
+        scores[ALL]["calibration_error"] = [report.distribution["calibration_error"]]
+    scores[ALL]["seconds"] = [report.seconds["train"]]
+    return scores
+
+
+def means(values: NDArray[Any], user: Indices) -> NDArray[np.float64]:
+    """The mean of `values`, and their means with each block of users left out."""
+    total, count = (np.bincount(user % _BLOCKS, x, _BLOCKS) for x in (values, None))
+    with np.errstate(invalid="ignore"):  # where one block holds them all
+        return (total.sum() - np.r_[0, total]) / (count.sum() - np.r_[0, count])
+
+
+def _errors(model: Recommender) -> Scores:
+    (train, _, test), distribution = model.data.parts, model.distribution
+    user, item, rating = test.user_index, test.item_index, test.rating.astype(np.float64)
+    mean = model.engine.predict(user, item)[0]
+    p = distribution.probabilities(user, item, mean)
+    losses = {
+        "mae": abs(mean - rating),
+        "median_mae": abs(distribution.quantile(p) - rating),
+        "rmse": (mean - rating) ** 2,
+        "log_loss": log_losses(p, distribution.level_of(test.rating)),
+    }
+    cold_item = np.bincount(train.item_index, minlength=len(train.items))[item] == 0
+    scores: Scores = {}
+    for group, rows in (_kinds(train, user) | {"cold items": cold_item}).items():
+        if rows.any():
+            found = {name: means(loss[rows], user[rows]) for name, loss in losses.items()}
+            found |= {
+                "rmse": np.sqrt(found["rmse"]),
+                "ratings": rows.sum(None, float, keepdims=True),
+            }
+            scores[group] = {name: values.tolist() for name, values in found.items()}
+    return scores
+
+
+def _kinds(train: Dataset, user: Indices) -> dict[str, NDArray[np.bool_]]:
+    """Which of these users are of each kind, by their training ratings and whom they trust."""
+    ratings, links = (
+        np.bincount(owner, minlength=len(train.users))[user]
+        for owner in (train.user_index, train.truster)
+    )
+    kinds = {
+        ALL: ratings >= 0,
+        "cold users": ratings == 0,
+        "users, 1-10 ratings": (ratings > 0) & (ratings <= 10),
+        "users, 11-50 ratings": (ratings > 10) & (ratings <= 50),
+        "users, 51+ ratings": ratings > 50,
+    }
+    if len(train.truster):
+        kinds["users, no links"] = links == 0
+        kinds["users, 1-10 links"] = (links > 0) & (links <= 10)
+        kinds["users, 11+ links"] = links > 10
+    return kinds
