@@ -40,6 +40,7 @@ from graphrec_jax.train.loop import Trainer
 from graphrec_jax.train.memory import memory_advice, require_room
 
 _LOG = logging.getLogger("graphrec_jax")
+_REPORTED = 200_000  # relevant test items; beyond them, the lists' metrics are of sampled users
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def fit(
         _LOG.warning(
             "The data's own held-out sets stay held out; replace(data, part=None) drops them."
         )
+    settings = _for_data(settings, data)
     job = Job(data, settings, own, start, device_mesh(devices), progress, checkpoint_every)
     _check(job, out is not None, resume, overwrite)
 
@@ -114,8 +116,24 @@ def fit(
         job = _begin(job, run, resume)
         loaded = time.perf_counter()
         model, report = _solve(job) if job.graph is None else _train(job, job.graph)
+        trained = time.perf_counter()
         model = _add_parts(job, model)
-        return replace(model, report=_finish(job, model, report, started, loaded))
+        return replace(model, report=_finish(job, model, report, started, loaded, trained))
+
+
+def _for_data(settings: Settings, data: Dataset) -> Settings:
+    """Data with no ratings has one task, for which no model of ratings is trained."""
+    if settings.task == "rating":
+        data.require_varied_ratings()
+    elif not data.has_ratings:
+        settings = replace(settings, task="ranking")
+    usual = Settings(task="ranking")
+    is_unused = (
+        settings.name != usual.name and entry_of(settings).chooser is entry_of(usual).chooser
+    )
+    if settings.task == "ranking" and is_unused:
+        _LOG.warning(f"{settings.name} predicts ratings, so it is not trained for lists alone.")
+    return settings
 
 
 def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
@@ -140,6 +158,7 @@ def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
                 "the job's processes were given different data or settings; give each the same, "
                 "or pass --no-distributed to train a separate model in each"
             )
+    entry_of(settings).chooser().require_room(len(np.unique(train.item_index)))
     if not entry_of(settings).solve:
         # A resumed run keeps its own number of members, which may be one.
         members = settings.members or (1 if resume else settings.usual_members(len(train)))
@@ -154,7 +173,6 @@ def _begin(job: Job, run: Writer | None, resume: bool) -> Job:
         data = replace(data, link_weight=stored.link_weight)  # format 1 has none
     else:
         members, vocabulary = settings.members or settings.usual_members(ratings), None
-        data.require_varied_ratings()
     settings, graph = replace(settings, members=members), None
     if not entry_of(settings).solve:
         graph = build_graph(data.parts[0], vocabulary=vocabulary, mesh=job.mesh)
@@ -204,7 +222,12 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
 
 # What is learned after the ratings, in order. Each gives arrays to keep, or None for nothing.
 _PARTS: dict[str, Callable[[Job, Recommender], Arrays | None]] = {
-    "distribution": lambda job, model: dict(model.distribution.calibration),
+    "distribution": lambda job, model: (
+        None if job.settings.task == "ranking" else dict(model.distribution.calibration)
+    ),
+    "choice": lambda job, model: (
+        None if job.settings.task == "rating" else model.choices.chooser.learned
+    ),
 }
 
 
@@ -219,7 +242,9 @@ def _add_parts(job: Job, model: Recommender) -> Recommender:
     return model
 
 
-def _finish(job: Job, model: Recommender, report: Report, started: float, loaded: float) -> Report:
+def _finish(
+    job: Job, model: Recommender, report: Report, started: float, loaded: float, trained: float
+) -> Report:
     """Score the held-out parts, and write the report that marks the run as finished."""
     if job.finished and report.steps == report.resumed_from:
         return replace(job.finished, resumed_from=report.resumed_from)
@@ -229,15 +254,22 @@ def _finish(job: Job, model: Recommender, report: Report, started: float, loaded
 
     (_, valid, test), device, count = job.data.parts, jax.devices()[0], device_count(job.mesh)
     pairs = test.user_index, test.item_index
-    mean = model.engine.predict(*pairs)[0]
+    if job.settings.task != "ranking":
+        mean = model.engine.predict(*pairs)[0]
+        report = replace(
+            report,
+            validation=scored(valid),
+            test=score(mean, test.rating),
+            distribution=judged(model.distribution, *pairs, mean, test.rating),
+        )
+    if job.settings.task != "rating":
+        report = replace(report, ranking=model.choices.ranking(*pairs, test.rating, _REPORTED))
     report = replace(
         report,
-        validation=scored(valid),
-        test=score(mean, test.rating),
-        distribution=judged(model.distribution, *pairs, mean, test.rating),
         seconds={
             "load": loaded - started,
             **report.seconds,
+            "finish": time.perf_counter() - trained,
             "total": time.perf_counter() - started,
         },
         device={"platform": device.platform, "kind": device.device_kind, "count": count},

@@ -18,6 +18,7 @@ class Report:
     device: dict[str, Any]  # platform, kind and count
     # On the test ratings: median_mae, median_rmse, log_loss and calibration_error.
     distribution: dict[str, float] | None = None
+    ranking: dict[str, Any] | None = None  # of the lists on the test data, as in `evaluate`
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -33,6 +33,11 @@ class Settings:
     preset: str = _setting(
         "default", "a named set of settings", choices=("default", "best", "paper")
     )
+    task: str = _setting(
+        "both",
+        "learn ratings, lists or both; data with no ratings has ranking alone",
+        choices=("both", "rating", "ranking"),
+    )
     seed: int = _setting(0, "seeds the split, the weights and the targets", least=0, below=2**31)
     steps: int | None = _setting(
         None, "run exactly this many steps, with no early stop", int, least=1, below=2**31
@@ -84,6 +89,10 @@ class Settings:
                 object.__setattr__(self, setting.name, checked)
         if self.preset not in MODELS[self.model].presets:
             raise InputError(f"the model {self.model} has no preset {self.preset}")
+        if MODELS[self.model].presets[self.preset].get("task") == "ranking":
+            if self.task == "rating":
+                raise InputError(f"the model {self.model} ranks items, and predicts no ratings")
+            object.__setattr__(self, "task", "ranking")
         if self.members not in (None, 1) and MODELS[self.model].members is None:
             raise InputError(f"the model {self.model} has one member, and no ensembles")
 
@@ -95,7 +104,7 @@ class Settings:
     def usual_members(self, ratings: int) -> int:
         """The size of the ensemble for so many training ratings, where none was chosen."""
         usual = MODELS[self.model].members or {}
-        if self.steps is not None or self.preset not in usual:
+        if self.steps is not None or self.preset not in usual or self.task == "ranking":
             return 1
         least, most, work = usual[self.preset]
         return min(most, max(least, work // max(1, ratings)))

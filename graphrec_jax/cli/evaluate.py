@@ -4,6 +4,7 @@ import argparse
 
 from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
 from graphrec_jax.cli.output import note, print_distributions, print_json, print_table
+from graphrec_jax.cli.ranking import print_ranking
 from graphrec_jax.cli.reading import add_rating_arguments, report_dropped
 lazy from graphrec_jax.data.load import load
 
@@ -42,10 +43,18 @@ def run(args: argparse.Namespace) -> None:
         for name, score in result.groups.items()
         if score
     }
-    print_table(
-        ("mean", "ratings", "MAE", "RMSE"),
-        ((name, f"{s.count:,}", f"{s.mae:.4f}", f"{s.rmse:.4f}") for name, s in rows.items()),
-    )
+    if result.mae is not None:
+        print_table(
+            ("mean", "ratings", "MAE", "RMSE"),
+            ((name, f"{s.count:,}", f"{s.mae:.4f}", f"{s.rmse:.4f}") for name, s in rows.items()),
+        )
     if result.distribution:
         print()
         print_distributions({"all": result.distribution})
+    if result.ranking:
+        print(end="\n" * (result.mae is not None))
+        groups = result.ranking["groups"]
+        by_degree = {f"{name} ratings": found for name, found in groups.items() if found}
+        print_ranking({"all users": result.ranking} | by_degree)
+    elif result.mae is None:
+        note("No user has both a training row and a relevant held-out item.")

@@ -1,4 +1,4 @@
-"""Show the rated items, friends and raters with the most attention behind a prediction."""
+"""Show the items and friends that put an item on a list, and the attention behind its rating."""
 
 import argparse
 import math
@@ -8,6 +8,8 @@ from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.tables import records, visible
 
 _HEADERS = {
+    "list_items": ("On the list for the user's items", "rating", "adds to the score"),
+    "list_friends": ("On the list for these friends", "rating of the item", "adds to the score"),
     "items": ("Items that the user rated", "rating", "attention"),
     "friends": ("Users whom the user trusts", "rating of the item", "attention"),
     "raters": ("Users who rated the item", "rating", "attention"),
@@ -31,14 +33,16 @@ def run(args: argparse.Namespace) -> None:
     for side in ("user", "item"):
         if not getattr(found, f"known_{side}"):
             note(f"The {side} {getattr(args, side)!r} is unknown, and is treated as a new one.")
-    print(visible(f"User {args.user}, item {args.item}: predicted rating {found.prediction:.2f}"))
+    rating = "" if found.prediction is None else f"predicted rating {found.prediction:.2f}, "
+    print(visible(f"User {args.user}, item {args.item}: {rating}list score {found.score:.2f}"))
     for name, table in tables.items():
         if len(table):
+            form = ".1%" if "weight" in table else ".2f"
             print()
             print_table(
                 _HEADERS[name],
                 (
-                    (visible(str(label)), "" if math.isnan(r) else f"{r:g}", f"{weight:.1%}")
-                    for label, r, weight in table.itertuples(index=False)
+                    (visible(str(label)), "" if math.isnan(r) else f"{r:g}", format(value, form))
+                    for label, r, value in table.itertuples(index=False)
                 ),
             )

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     summary = summarize(load_data(args))
-    if summary["rating_levels"] == 1:
-        note(f"Every rating is {summary['rating_min']:g}, so there is nothing to predict.")
+    if not summary["has_ratings"]:
+        note("The data has no ratings, so `train` learns lists alone. The values below are counts.")
     if args.json:
         print_json(summary)
         return

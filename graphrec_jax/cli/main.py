@@ -16,6 +16,7 @@ COMMANDS: tuple[str, ...] = (
     "evaluate",
     "predict",
     "recommend",
+    "similar",
     "explain",
     "inspect",
     "centrality",

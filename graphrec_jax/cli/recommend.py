@@ -1,4 +1,4 @@
-"""List each user's unrated items with the highest predicted ratings."""
+"""List each user's likeliest next choices, or the items with the highest predicted ratings."""
 
 import argparse
 
@@ -14,6 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--user", action="append", metavar="ID", help="may be repeated (default: all users)"
     )
     parser.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
+    parser.add_argument(
+        "--by",
+        choices=("choice", "rating"),
+        default="choice",
+        help="rank by how likely the user is to choose an item (default), or by predicted rating",
+    )
     parser.add_argument("--candidates", metavar="FILE", help="item ids to choose from")
     parser.add_argument("--exclude", metavar="FILE", help="item ids to give to nobody")
     parser.add_argument("--exclude-pairs", metavar="FILE", help="users and items to keep apart")
@@ -21,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--min-ratings",
         type=int,
         metavar="N",
-        help="training ratings that an item needs (default: 10, or down to 3 if that would leave "
-        "under 100 items; 0 with --candidates)",
+        help="training ratings that an item needs (default: 10, or fewer in a small catalogue; "
+        "0 with --candidates)",
     )
     add_output_argument(parser)
     add_file_arguments(parser, "USER,ITEM")
@@ -42,15 +48,16 @@ def run(args: argparse.Namespace) -> None:
             args.exclude_pairs, model.data, args.user, args.columns, args.encoding
         )
     frame = model.recommend(
-        args.user, args.n, exclude_pairs=pairs, min_ratings=args.min_ratings, **lists
+        args.user, args.n, by=args.by, exclude_pairs=pairs, min_ratings=args.min_ratings, **lists
     )
     for name, listed in lists.items():
         if absent := int((model.data.items.lookup(listed) < 0).sum()):
             note(f"--{name}: {absent:,} of {len(listed):,} ids are not items of the model.")
     users = args.user or []
+    usual = "the most popular items" if args.by == "choice" else "the list for a new user"
     for user, known in zip(users, model.predict_frame(users, None)["known_user"], strict=True):
         if not known:
-            note(f"The user {user!r} is unknown, and gets the list for a new user.")
+            note(f"The user {user!r} is unknown, and gets {usual}.")
     if frame.empty:
         note("No item is left to recommend; lower --min-ratings or loosen the lists.")
     write_table(frame, args.output, args.json)

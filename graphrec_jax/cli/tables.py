@@ -20,7 +20,7 @@ from graphrec_jax.cli.output import drop_output, note, print_json
 from graphrec_jax.errors import InputError
 lazy from graphrec_jax.graph.hosts import leads
 
-_IDS = ("user", "item")
+_IDS = ("user", "item", "query", "neighbour")
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 _CONTROLS = {c: f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if chr(c) not in "\n\t"}
 
@@ -92,9 +92,13 @@ def _writer(output: str) -> Callable[[pd.DataFrame], bytes]:
     return writers[suffix]
 
 
+def _ids(frame: pd.DataFrame) -> list[str]:
+    return [name for name in _IDS if name in frame]
+
+
 def _one_type(frame: pd.DataFrame) -> pd.DataFrame:
     """Ids that are a mixture of numbers and text become text."""
-    return frame.astype({name: str for name in _IDS if frame[name].dtype == object})
+    return frame.astype({name: str for name in _ids(frame) if frame[name].dtype == object})
 
 
 def _delimited(separator: str, frame: pd.DataFrame) -> bytes:
@@ -114,8 +118,9 @@ def _delimited(separator: str, frame: pd.DataFrame) -> bytes:
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:
-    frame = frame.astype(dict.fromkeys(_IDS, str)).fillna(dict.fromkeys(_IDS, ""))
-    if len(frame) > _SHEET_ROWS or any((frame[c].str.len() > _CELL_CHARACTERS).any() for c in _IDS):
+    ids = _ids(frame)
+    frame = frame.astype(dict.fromkeys(ids, str)).fillna(dict.fromkeys(ids, ""))
+    if len(frame) > _SHEET_ROWS or any((frame[c].str.len() > _CELL_CHARACTERS).any() for c in ids):
         raise InputError(
             f"a sheet holds {_SHEET_ROWS:,} rows and a cell {_CELL_CHARACTERS:,} characters; "
             f"write these {len(frame):,} rows as .csv or .parquet"
@@ -126,7 +131,9 @@ def _workbook(frame: pd.DataFrame) -> bytes:
         sheet.write_row(0, 0, frame.columns)
         for column, name in enumerate(frame.columns):
             for row, value in enumerate(frame[name].tolist(), 1):
-                if name not in _IDS:
+                if name not in ids and pd.isna(value):
+                    continue
+                if name not in ids:
                     sheet.write(
                         row, column, float(f"{value:.7g}") if type(value) is float else value
                     )

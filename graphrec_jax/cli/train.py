@@ -9,6 +9,7 @@ lazy import numpy as np
 
 from graphrec_jax.cli.devices import add_device_arguments
 from graphrec_jax.cli.output import note, print_distributions, print_json, print_table
+from graphrec_jax.cli.ranking import print_ranking
 from graphrec_jax.cli.reading import add_data_arguments, add_split_arguments, load_data
 from graphrec_jax.cli.runtime import start_jax, stop_quietly
 from graphrec_jax.cli.settings import add_settings_arguments, chosen_settings
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--resume and --overwrite need --out, the folder of the run")
     data = load_data(args)
     links = f"{len(data.truster):,} links" if len(data.truster) else "no links"
-    note(f"{len(data.users):,} users, {len(data.items):,} items, {len(data):,} ratings, {links}")
+    rows = f"{len(data):,} {'ratings' if data.has_ratings else 'choices with no rating'}"
+    note(f"{len(data.users):,} users, {len(data.items):,} items, {rows}, {links}")
 
     start_jax(args.devices)
     stop_quietly()
@@ -61,7 +63,8 @@ def run(args: argparse.Namespace) -> None:
     assert model.report is not None
     result: dict[str, Any] = model.report.as_json() | {"links": len(data.truster), "run": folder}
     result["members"] = model.settings.members or 1
-    result["references"] = _references(model.data)
+    result["task"] = model.settings.task
+    result["references"] = None if result["task"] == "ranking" else _references(model.data)
     if not 0 < result["steps"] == result["resumed_from"]:  # a finished run keeps its own times
         result["seconds"]["load"] += before_fit
         result["seconds"]["total"] = time.perf_counter() - started
@@ -89,7 +92,7 @@ def _references(data: Dataset) -> dict[str, dict[str, Any]]:
     return scores
 
 
-def _print_result(name: str, result: dict[str, Any]) -> None:
+def _print_ratings(name: str, result: dict[str, Any]) -> None:
     columns = [(p, m) for p in ("validation", "test") if result[p] for m in ("mae", "rmse")]
     references = result["references"]
     rows = {name: result, "ridge biases": references["biases"], "global mean": references["mean"]}
@@ -103,16 +106,30 @@ def _print_result(name: str, result: dict[str, Any]) -> None:
         print_distributions(
             {k: row["distribution"] for k, row in rows.items() if k != "global mean"}
         )
+
+
+def _print_result(name: str, result: dict[str, Any]) -> None:
+    rates = result["task"] != "ranking"
+    if rates:
+        _print_ratings(name, result)
+    if result["ranking"]:
+        print(end="\n" * rates)
+        print_ranking({"these lists": result["ranking"]})
     seconds, device = result["seconds"], result["device"]
     each = f" of {result['members']} models" if result["members"] > 1 else ""
-    print(
-        f"\n{result['steps']:,} steps{each} at {result['ratings_per_second']:,.0f} ratings/s "
-        f"on {device['count']} × {device['kind']}\n"
-        f"{seconds['total']:.1f} s: {seconds['load']:.1f} loading, "
-        f"{seconds['compile']:.1f} compiling, {seconds['train']:.1f} training"
+    speed = f"{result['steps']:,} steps{each} at {result['ratings_per_second']:,.0f} ratings/s"
+    words = (
+        {"load": "loading", "compile": "compiling", "train": "training"}
+        if rates
+        else {"load": "loading"}
     )
+    words["finish"] = "scoring" if result["task"] == "rating" else "learning lists and scoring"
+    spent = ", ".join(f"{seconds[key]:.1f} {word}" for key, word in words.items() if key in seconds)
+    print(f"\n{speed if rates else 'Ranked'} on {device['count']} × {device['kind']}")
+    print(f"{seconds['total']:.1f} s: {spent}")
     if result["resumed_from"]:
         print(f"Resumed from step {result['resumed_from']:,}.")
-    print(f"Saved the weights of step {result['best_step']:,} in {result['run']}")
+    saved = f"the weights of step {result['best_step']:,}" if rates else "the run"
+    print(f"Saved {saved} in {result['run']}")
     if result["links"] == 0:
         print("The data has no links, so only the ratings were used.")

@@ -30,11 +30,20 @@ def count_dropped(data: Dataset, **counts: Any) -> Dataset:
 def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
     """Append ratings to one part. They replace those that `data` has for the same pairs.
 
-    For training, a rating that is dated before the one in `data` is left out instead.
+    For training, a rating that is dated before the one in `data` is left out instead. The
+    counts of a pair that repeats among the new rows are summed.
     """
     users, user_index = ratings.source.add_to(data.users)
     items, item_index = ratings.target.add_to(data.items)
     keys, old_keys = pack(user_index, item_index), pack(data.user_index, data.item_index)
+    if ratings.counted and data.has_ratings:
+        raise InputError(
+            f"{ratings.table.name}: it has no ratings, but the data that it joins has; give a "
+            "column of ratings, or name it with --columns USER,ITEM,RATING"
+        )
+    if ratings.counted:
+        totals = pd.Series(ratings.value).groupby(keys).transform("sum")
+        ratings = replace(ratings, value=totals.to_numpy(np.float32))
     rows = latest(keys, ratings)
     new = rows.keep & ~outdated(keys, ratings, rows, old_keys, data.time if part == TRAIN else None)
     old = ~among(old_keys, keys[new] if len(data) else old_keys)
@@ -55,6 +64,7 @@ def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
         item_index=np.concatenate([data.item_index[old], item_index[new]]),
         rating=np.concatenate([data.rating[old], rows.value[new]]),
         part=parts,
+        counted=data.counted or ratings.counted,
         time=_join_times(data.time, old, rows.time, new),
         time_fault=data.time_fault or rows.time_fault,
     )

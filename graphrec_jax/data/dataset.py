@@ -46,6 +46,7 @@ class Dataset:
     link_time: Times | None = None  # [links]
     time_fault: str | None = None  # why a column of times could not be kept
     link_weight: NDArray[np.float32] | None = None  # [links], above 0; None where all are 1
+    counted: bool = False  # `rating` counts clicks, plays or purchases
 
     def __len__(self) -> int:
         return len(self.rating)
@@ -57,19 +58,27 @@ class Dataset:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns `user`, `item`, `rating` and any `time`, in the user's own ids."""
+        """The columns `user`, `item`, `rating` or `count`, and any `time`, in the user's ids."""
         return _frame(
             user=self.users.labels.take(self.user_index),
             item=self.items.labels.take(self.item_index),
-            rating=self.rating,
+            **{"count" if self.counted else "rating": self.rating},
             time=self.time,
         )
 
+    @property
+    def has_ratings(self) -> bool:
+        """False where the data says what was chosen, and not how it was liked."""
+        return not self.counted and bool((self.rating != self.rating[:1]).any())
+
     def require_varied_ratings(self) -> None:
-        if len(self) and self.rating.min() == self.rating.max():
+        if len(self) and not self.has_ratings:
+            cause = (
+                "the data has no ratings" if self.counted else f"every rating is {self.rating[0]:g}"
+            )
             raise InputError(
-                f"every rating is {self.rating[0]:g}, so there is nothing to predict: the data "
-                "says what was chosen, not how it was liked; check --columns"
+                f"{cause}, so there is nothing to predict: it says what was chosen, not how it was "
+                "liked. `train` learns lists from it; if it should have ratings, check --columns"
             )
 
     def links_frame(self) -> pd.DataFrame:

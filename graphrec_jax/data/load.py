@@ -126,7 +126,7 @@ def _has_rows(source: Any) -> bool:
 def _read_ratings(source: Any, schema: Schema, rules: Rules, before: Dataset) -> Edges:
     is_checked = isinstance(source, Dataset)
     ratings = to_ratings(read_table(source, schema), RATINGS if is_checked else schema, rules)
-    if rules.scale or not is_checked:
+    if rules.scale or not (is_checked or before.counted):
         check_scale(ratings, rules, before.rating)
     return ratings
 

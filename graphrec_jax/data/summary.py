@@ -20,6 +20,7 @@ def summarize(data: Dataset) -> dict[str, Any]:
         "users_without_ratings": int((~rating_users).sum()),
         "items": int((raters > 0).sum()),
         "ratings": len(data),
+        "has_ratings": data.has_ratings,
         "links": len(data.truster),
         "link_weights": None if data.link_weight is None else _range(data.link_weight),
         "factors": len(data.factors),

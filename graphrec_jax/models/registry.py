@@ -4,19 +4,23 @@ The command line reads this to parse its options, so a model's code is imported 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 lazy import jax
 
+lazy from graphrec_jax.choice.baselines import Ease, Popular
+lazy from graphrec_jax.choice.blend import Blend
 lazy from graphrec_jax.models.centrality.model import CentralityModel
 lazy from graphrec_jax.models.ensemble import Ensemble
 lazy from graphrec_jax.models.factorisation import Factorisation
 lazy from graphrec_jax.models.gcmc import GCMC
 lazy from graphrec_jax.models.graphrec import GraphRec
 lazy from graphrec_jax.models.offsets import Offsets
+lazy from graphrec_jax.models.unrated import Unrated
 
 if TYPE_CHECKING:
+    from graphrec_jax.choice.chooser import Chooser
     from graphrec_jax.models.base import RatingModel, Solved
     from graphrec_jax.settings import Settings
 
@@ -31,6 +35,7 @@ class Entry:
         presets: what each changes from the defaults of `Settings`. All were chosen on validation.
         net: the Flax module for some settings.
         solve: the model for some settings, the training ratings and a mesh.
+        chooser: the class that ranks its lists.
         tuned: the settings that `tune` searches, in order.
         members: for a preset, an ensemble's fewest and most members, and the training ratings that
             they may add up to. None where the model has no ensembles.
@@ -42,6 +47,7 @@ class Entry:
     presets: Mapping[str, frozendict[str, Any]]
     net: Callable[[Settings], RatingModel] | None = None
     solve: Callable[[Settings, Any, Any], Solved] | None = None
+    chooser: Callable[[], type[Chooser]] = lambda: Blend
     tuned: tuple[str, ...] = ()
     members: Mapping[str, tuple[int, int, int]] | None = None
     table_weights: Callable[[Settings, int, int], int] = lambda s, rated, frequent: 0
@@ -62,6 +68,7 @@ def _built(module: Any, settings: Settings, **given: Any) -> Any:
 _RATES = "table_penalty", "learning_rate", "table_learning_rate"
 _SOLVED = frozendict(max_steps=1, average_decay=0.0, mask_targets=False)
 _FACTORISED = frozendict(mask_targets=False, one_in=2, table_learning_rate=0.03, patience=50)
+_RANKS = frozendict(default=frozendict(task="ranking"))
 _GRAPHREC = frozendict(
     default=frozendict(),
     best=frozendict(max_steps=500, patience=150, average_decay=0.985, learning_rate=0.005),
@@ -121,6 +128,8 @@ MODELS: Mapping[str, Entry] = frozendict(
             tuned=(*_RATES, "dropout", "features"),
             table_weights=lambda s, rated, frequent: frequent * s.features,
         ),
+        "popular": Entry(_RANKS, chooser=lambda: Popular),
+        "ease": Entry(_RANKS, chooser=lambda: Ease),
         OWN: Entry(_GRAPHREC, tuned=_RATES, members={}),
     }
 )
@@ -128,11 +137,16 @@ MODELS: Mapping[str, Entry] = frozendict(
 
 def entry_of(settings: Settings) -> Entry:
     """What holds for the model. Of a user's module, only the presets follow from its family."""
-    return MODELS[OWN if settings.module else settings.model]
+    entry = MODELS[OWN if settings.module else settings.model]
+    if settings.task == "ranking":
+        return replace(entry, net=None, solve=lambda s, train, mesh: Unrated(), tuned=())
+    return entry
 
 
 def make_net(settings: Settings, module: RatingModel | None = None) -> Any:
     """The user's `module` or the named one, as an ensemble if so set. None for a solved model."""
+    if entry_of(settings).solve:
+        return None
     build = MODELS[settings.model].net
     net, members = module or (build and build(settings)), settings.members or 1
     return Ensemble(net, members) if net and members > 1 else net

@@ -27,6 +27,8 @@ _OPTIONAL = ("time", "link_time", "link_weight")  # not all data has them
 def write_data(file: IO[bytes], data: Dataset, vocabulary: Vocabulary | None) -> None:
     arrays: dict[str, Any] = {name: getattr(data, name) for name in _NAMES}
     arrays |= {name: array for name in _OPTIONAL if (array := getattr(data, name)) is not None}
+    if data.counted:
+        arrays["counted"] = True
     if vocabulary is not None:
         arrays["range"] = [vocabulary.scale.low, vocabulary.scale.high]
         arrays["levels"] = vocabulary.scale.levels
@@ -49,6 +51,7 @@ def read_data(raw: bytes) -> tuple[Dataset, Vocabulary | None]:
     labels = json.loads(stored["ids.json"])
     ids: dict[str, Any] = {name: Ids(factorize(labels[name])[1]) for name in _IDS}
     optional = {name: stored.get(name) for name in _OPTIONAL}
+    optional["counted"] = "counted" in stored
     data = Dataset(**ids, **{name: stored[name] for name in _NAMES}, **optional)
     if "levels" not in stored:
         return data, None

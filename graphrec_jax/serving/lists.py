@@ -9,15 +9,16 @@ from graphrec_jax.data.dataset import Indices
 from graphrec_jax.data.ids import Ids, factorize
 from graphrec_jax.errors import InputError, require_count
 from graphrec_jax.serving.catalogue import Catalogue
-from graphrec_jax.serving.engines import Engine
+from graphrec_jax.serving.choices import Choices
 from graphrec_jax.serving.filters import item_indices, read_known_pairs
 
 
 def recommend(
-    engine: Engine,
+    choices: Choices,
     catalogue: Catalogue,
     users: Any,
     n: int,
+    by: str,
     candidates: Any,
     exclude: Any,
     exclude_pairs: Any,
@@ -25,8 +26,15 @@ def recommend(
 ) -> pd.DataFrame:
     data = catalogue.data
     require_count("n", n, 1)
-    items = _eligible(catalogue, candidates, exclude, min_ratings)
-    labels = data.users.labels if users is None else _distinct(users)
+    if by not in ("choice", "rating"):
+        raise InputError(f"by must be choice or rating, not {by!r}")
+    if by == "rating" and choices.settings.task == "ranking":
+        raise InputError("this model predicts no ratings, so its lists are by choice alone")
+    if min_ratings is None and candidates is None:
+        history = choices.history
+        min_ratings = catalogue.min_ratings if by == "rating" else history.usual_count
+    wanted = _eligible(catalogue, candidates, exclude, min_ratings or 0)
+    labels = data.users.labels if users is None else distinct(users, "user")
     user_index = data.users.lookup(labels)
     if (user_index >= 0).all():
         labels = data.users.labels.take(user_index)
@@ -38,36 +46,46 @@ def recommend(
         found = (row >= 0) & (item >= 0)
         pairs = row[found], item[found]
 
-    n = min(int(n), len(items))
-    scores, positions = np.zeros((0, n), np.float32), np.zeros((0, n), np.int32)
-    if n and len(labels):
-        blocks = engine.top(user_index, items, catalogue.barred(user_index, items, pairs), n)
-        scores, positions = map(np.concatenate, zip(*blocks, strict=True))
+    barred = catalogue.barred(user_index, choices.history.order, pairs)
+    ranked = _by_rating if by == "rating" else _by_choice
+    scores, places, ratings = ranked(choices, user_index, wanted[choices.history.order], barred, n)
     owner, rank = np.nonzero(scores > -np.inf)
     return pd.DataFrame(
         {
             "user": labels.take(owner),
             "rank": rank + 1,
-            "item": data.items.labels.take(items[positions[owner, rank]]),
-            "prediction": scores[owner, rank],
+            "item": data.items.labels.take(choices.history.order[places[owner, rank]]),
+            "prediction": ratings[owner, rank],
+            "score": scores[owner, rank],
         }
     )
 
 
-def _distinct(users: Any) -> pd.Index:
-    codes, labels = factorize(users)
+def _by_choice(choices: Choices, users: Indices, allowed: Any, barred: Any, n: int) -> Any:
+    top, ratings = choices.lists(users, allowed, barred, n)
+    return top.scores, top.places, ratings
+
+
+def _by_rating(choices: Choices, users: Indices, allowed: Any, barred: Any, n: int) -> Any:
+    places = np.flatnonzero(allowed)
+    n = min(int(n), len(places))
+    scores, positions = np.zeros((0, n), np.float32), np.zeros((0, n), np.int32)
+    if n and len(users):
+        blocks = choices.engine.top(users, choices.history.order[places], barred[:, places], n)
+        scores, positions = map(np.concatenate, zip(*blocks, strict=True))
+    return scores, places.take(positions, mode="clip"), scores
+
+
+def distinct(ids: Any, role: str) -> pd.Index:
+    codes, labels = factorize(ids)
     if (codes < 0).any():
-        raise InputError(f"the user at position {np.argmax(codes < 0)} is missing")
+        raise InputError(f"the {role} at position {np.argmax(codes < 0)} is missing")
     return Ids().including(labels)[0].labels
 
 
-def _eligible(
-    catalogue: Catalogue, candidates: Any, exclude: Any, min_ratings: int | None
-) -> Indices:
-    """The items to choose from, the most rated first, which is how ties fall."""
+def _eligible(catalogue: Catalogue, candidates: Any, exclude: Any, min_ratings: int) -> Any:
+    """Which items to choose from, bool `[items + 1]`."""
     data, ratings = catalogue.data, catalogue.item_ratings
-    if min_ratings is None:
-        min_ratings = catalogue.min_ratings if candidates is None else 0
     require_count("min_ratings", min_ratings, 0)
     wanted = ratings >= min_ratings
     if candidates is not None:
@@ -75,5 +93,4 @@ def _eligible(
         wanted &= np.isin(np.arange(len(wanted)), listed)
     if exclude is not None:
         wanted[item_indices(exclude, data, "exclude")] = False
-    items = np.flatnonzero(wanted[:-1]).astype(np.int32)
-    return items[np.argsort(-ratings[items], kind="stable")]
+    return wanted

@@ -27,9 +27,11 @@ from graphrec_jax.runs.writer import Writer
 from graphrec_jax.serving import lists
 from graphrec_jax.serving.assessment import Assessment, assess
 from graphrec_jax.serving.catalogue import Catalogue
+from graphrec_jax.serving.choices import Choices
 from graphrec_jax.serving.engines import Engine, Network, Solver
 from graphrec_jax.serving.estimates import estimated
 from graphrec_jax.serving.explanation import Explanation, neighbours
+from graphrec_jax.serving.similar import similar
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.snapshot import named, restored
 
@@ -62,6 +64,7 @@ class Recommender:
         `estimate` is `mean`, which has the least RMSE; `median`, which has the least MAE; or
         `distribution`, the probability of each of `levels`, `[n, levels]`.
         """
+        self._require_ratings()
         user, item = self._pairs(users, items)
         mean = self.engine.predict(user, item)[0]
         if estimate == "mean":
@@ -76,7 +79,8 @@ class Recommender:
     def predict_frame(self, users: Any, items: Any, estimate: str = "mean") -> pd.DataFrame:
         """The columns `prediction`, `known_user` and `known_item`; for centrality, `fallback`.
 
-        `distribution` adds `p_LEVEL` for each level or, on a continuous scale, `q_PERCENT`.
+        `distribution` adds `p_LEVEL` for each level or, on a continuous scale, `q_PERCENT`. A
+        model that only ranks leaves `prediction` empty, and adds the `score` of its lists.
         """
         user, item = self._pairs(users, items)
         prediction, fallback = self.engine.predict(user, item)
@@ -87,6 +91,8 @@ class Recommender:
         }
         if fallback is not None:
             columns["fallback"] = fallback
+        if self.settings.task == "ranking":
+            columns["score"] = self.choices.chooser.scores(user, self.choices.history.place[item])
         if estimate != "mean":
             columns |= estimated(self.distribution, estimate, user, item, prediction)
         is_indexed = isinstance(users, pd.Series) and len(users) == len(user)
@@ -100,6 +106,7 @@ class Recommender:
     @cached_property
     def distribution(self) -> Distribution:
         """An older or unfinished run has no calibration, and gets one from its validation part."""
+        self._require_ratings()
         train, valid, _ = self.data.parts
         calibration = self.parts.get("distribution") or calibrate(
             train, valid, self.engine.predict(valid.user_index, valid.item_index)[0]
@@ -111,48 +118,62 @@ class Recommender:
         users: Any = None,
         n: int = 10,
         *,
+        by: str = "choice",
         candidates: Any = None,
         exclude: Any = None,
         exclude_pairs: Any = None,
         min_ratings: int | None = None,
     ) -> pd.DataFrame:
-        """Each user's `n` unrated items with the highest predicted ratings.
+        """Each user's `n` best items, of those that they have not rated.
 
         Args:
             users: one id or many; by default all users.
             n: the length of a list. It is shorter where fewer items are left.
+            by: `choice`, how likely the user is to choose the item; or its predicted `rating`.
             candidates: item ids to choose from. Those that the model lacks are passed over.
             exclude: item ids to give to nobody.
             exclude_pairs: a frame or file of (user, item) pairs to leave out.
-            min_ratings: the training ratings that an item needs. By default 10, or fewer if that
-                would leave under 100 items; with `candidates`, 0.
+            min_ratings: the training ratings that an item needs. By default 10, or fewer in a small
+                catalogue; with `candidates`, 0.
 
         Returns:
-            The columns `user`, `rank`, `item` and `prediction`.
+            The columns `user`, `rank`, `item`, `prediction` (a rating) and `score`.
         """
         filters = candidates, exclude, exclude_pairs, min_ratings
-        return lists.recommend(self.engine, self._catalogue, users, n, *filters)
+        return lists.recommend(self.choices, self._catalogue, users, n, by, *filters)
+
+    def similar_items(self, items: Any, n: int = 10) -> pd.DataFrame:
+        """The items chosen by the most alike users: `query`, `rank`, `neighbour`, `similarity`."""
+        return similar(self.choices, "item", items, n)
+
+    def similar_users(self, users: Any, n: int = 10) -> pd.DataFrame:
+        """The users who chose the most alike items, in the same columns."""
+        return similar(self.choices, "user", users, n)
+
+    @cached_property
+    def choices(self) -> Choices:
+        """A run with no lists of its own learns them from its data on first use."""
+        return Choices(self.data, self.settings, self.engine, self.parts.get("choice"))
 
     def explain(self, user: Any, item: Any, n: int = 5) -> Explanation:
-        """The `n` rated items, friends and raters with the most attention behind a prediction."""
+        """The `n` items and friends that do most for a score, and the attention behind a rating."""
         require_count("n", n, 1)
-        if not isinstance(self.engine, Network) or not self.engine.attention:
-            raise InputError(f"the model {self.settings.name} has no attention to show")
         users, items = self._pairs(user, item)
         if len(users) != 1:
             raise InputError("explain takes one user and one item")
         row = self.predict_frame(user, item).iloc[0]
         return Explanation(
-            float(row["prediction"]),
+            None if self.settings.task == "ranking" else float(row["prediction"]),
             bool(row["known_user"]),
             bool(row["known_item"]),
-            **neighbours(self.engine, self.data.parts[0], users[0], items[0], n),
+            **neighbours(self.choices, users[0], items[0], n),
         )
 
     def evaluate(self, ratings: Any = None, **reading: Any) -> Assessment:
         """Score the test part, or anything that `load` reads, less the ratings in the graph."""
         given = None if ratings is None else load(ratings, **reading)
-        return assess(self.engine, self._catalogue, given, self.distribution)
+        distribution = None if self.settings.task == "ranking" else self.distribution
+        return assess(self.choices, self._catalogue, given, distribution)
 
     def add(self, ratings: Any = None, trust: Any = None, **reading: Any) -> Recommender:
         """The same weights on a graph with more ratings and links, from frames or files.
@@ -164,7 +185,9 @@ class Recommender:
             raise InputError(f"add takes ratings and links, but no {min(unknown)}; train again")
         data = extend(self.data, ratings, trust, **reading)
         low, high = self.data.rating.min(), self.data.rating.max()
-        if len(outside := data.rating[(data.rating < low) | (data.rating > high)]):
+        if not data.counted and len(
+            outside := data.rating[(data.rating < low) | (data.rating > high)]
+        ):
             raise InputError(
                 f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
                 "correct it, or train again with it"
@@ -228,6 +251,13 @@ class Recommender:
     @cached_property
     def _catalogue(self) -> Catalogue:
         return Catalogue(self.data)
+
+    def _require_ratings(self) -> None:
+        if self.settings.task == "ranking":
+            raise InputError(
+                "this model ranks items, and predicts no ratings; use `recommend`, or the scores "
+                "that the command `predict` and `predict_frame` give by default"
+            )
 
     def _pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:
         user, item = self.data.users.lookup(users), self.data.items.lookup(items)

@@ -83,7 +83,9 @@ def trained(
     data: gr.Dataset, precision: str, devices: int | None, out: str | None = None
 ) -> gr.Recommender:
     chosen: dict[str, Any] = {"steps": STEPS, "precision": precision, "devices": devices}
-    return gr.fit(data, train_ratio=1, out=out, overwrite=bool(out), progress=False, **chosen)
+    return gr.fit(
+        data, train_ratio=1, out=out, overwrite=bool(out), progress=False, task="rating", **chosen
+    )
 
 
 def predicted_table(model: gr.Recommender) -> NDArray[np.float32]:

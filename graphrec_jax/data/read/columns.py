@@ -28,7 +28,7 @@ def find_columns(table: Table, schema: Schema) -> Roles:
             roles[role] = found[0]
     if not roles.keys() >= set(schema.required):
         return _by_position(table, schema, roles)
-    spare = [i for i in _live_columns(table) if i not in roles.values()]
+    spare = [i for i in live_columns(table) if i not in roles.values()]
     # A table of users with a list of friends each has no weights.
     is_listed = bool(set(matching("several", header)) & set(roles.values()))
     if "weight" in schema.optional and not (schema.chosen or "weight" in roles or is_listed):
@@ -61,7 +61,7 @@ def _chosen(table: Table, schema: Schema) -> Roles:
 def _by_position(table: Table, schema: Schema, named: Roles) -> Roles:
     if table.is_matrix or (len(named) < 2 and is_wide_matrix(table)):
         raise _not_a_list(table, schema)
-    live = _live_columns(table)
+    live = live_columns(table)
     missing = " and ".join(role for role in schema.required if role not in named)
     if len(live) < len(schema.required):
         raise _unsure(table, schema, f"too few columns for {', '.join(schema.required)}")
@@ -126,7 +126,7 @@ def _may_be_ids(column: pd.Series) -> bool:
     return head.nunique() > SCALE_STEPS and bool((head % 1 == 0).all())
 
 
-def _live_columns(table: Table) -> list[int]:
+def live_columns(table: Table) -> list[int]:
     """All but empty columns, and the row numbers that pandas and R write under no name."""
     live = [
         i
@@ -168,6 +168,8 @@ def _not_a_list(table: Table, schema: Schema) -> InputError:
 
 def _unsure(table: Table, schema: Schema, cause: str) -> InputError:
     fix = f"Pass {schema.usage}, as header names or positions from 1."
+    if "rating" in schema.required:
+        fix += " For clicks, plays or purchases, name the user and the item alone."
     return InputError(
         f"{table.name}: {cause}. It starts:\n{table.preview()}\n"
         + (fix if schema.option else "Give a file of one column.")

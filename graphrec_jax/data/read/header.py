@@ -6,8 +6,9 @@ Cells are compared by shape, in which every number is `0`: `u17` resembles `u4`,
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from graphrec_jax.data.read.schemas import Schema, is_usual_name
+from graphrec_jax.data.read.schemas import CHOICES, Schema, is_usual_name
 
 HEAD_ROWS = 100
 COMMENT = ("#", "%", "//")
@@ -36,6 +37,8 @@ def find_header(rows: Sequence[Row], schema: Schema) -> tuple[Row | None, int]:
     A row that resembles the rows below it is never passed over, so a faulty first row is reported
     and not taken for a title.
     """
+    if rows and "rating" in schema.required and commonest(map(len, rows)) == 2:
+        schema = replace(CHOICES, chosen=schema.chosen)
     if rows and len(rows[0]) > 2 and rows[0] == ["", *numbered(len(rows[0]) - 1)]:
         return rows[0], 1
     if rows and _holds_known_ids(rows[0], schema):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.read.schemas import Schema, matching
-from graphrec_jax.data.read.table import Table, from_frame
+from graphrec_jax.data.read.table import Table, are_counts, from_frame
 from graphrec_jax.errors import InputError
 
 
@@ -28,6 +28,8 @@ def sparse_frame(matrix: Any, schema: Schema, first_id: int = 0) -> pd.DataFrame
     entries = matrix.tocoo()
     columns = entries.row + first_id, entries.col + first_id, entries.data
     frame = pd.DataFrame(dict(zip(schema.roles, columns, strict=False)))
+    if "rating" in frame and are_counts(frame["rating"]):
+        frame = frame.rename(columns={"rating": "count"})
     # Blocks are padded with zeros, and with no column for its value a zero says "no".
     return frame[entries.data != 0] if matrix.format == "bsr" or not schema.optional else frame
 

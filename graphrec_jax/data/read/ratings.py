@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from graphrec_jax.data.read.choices import are_choices, to_choices
 from graphrec_jax.data.read.columns import find_columns
 from graphrec_jax.data.read.rows import Edges, to_edges
 from graphrec_jax.data.read.schemas import Schema
@@ -42,6 +43,8 @@ class Rules:
 
 
 def to_ratings(table: Table, schema: Schema, rules: Rules) -> Edges:
+    if rules == Rules() and are_choices(table, schema):
+        return to_choices(table, schema)
     roles = find_columns(table, schema)
     if not rules.missing:
         return to_edges(table, schema, roles)
@@ -61,6 +64,8 @@ def check_scale(ratings: Edges, rules: Rules, known: NDArray[np.float32]) -> Non
 
     `known` are ratings that were taken before. Nothing in their range is doubted.
     """
+    if ratings.counted:
+        return
     value = ratings.value
     if rules.scale:
         low, high = np.array(rules.scale, np.float32)

@@ -29,6 +29,7 @@ class Edges:
     time: int | None  # the position of the table's column of times
     has_values: bool  # where it has none, each is 1
     not_rated: int = 0  # rows left out
+    counted: bool = False  # the values count choices, and are no ratings
 
 
 def to_edges(table: Table, schema: Schema, roles: Roles) -> Edges:

@@ -36,6 +36,10 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "(review|rating)?(timestamp|time|datetime)|ts|tstamp|(rated|updated)(at|on)",
         "(review|rating)?date(rated)?|created(at|on)?",
     ),
+    "count": (
+        "(play|click|view|listen|purchase|order|visit|event)?(counts?|cnt)|quantity|qty|frequency"
+        "|(n|num)?(play|click|view|listen|purchase|order|visit)s",
+    ),
     "truster": (
         f"(trust[eo]r|source|src|from|followers?){_END}|({_PERSON}|node){_ID}?(1|a|from)(id)?|u1"
         f"|(trusted|followed)by{_END}",
@@ -101,7 +105,7 @@ class Schema:
         """This schema with the user's reading options."""
         listed = columns.split(",") if isinstance(columns, str) else columns
         chosen = () if listed is None else tuple(str(column).strip() for column in listed)
-        if listed is not None and not len(self.required) <= len(chosen) <= len(self.roles):
+        if listed is not None and not min(2, len(self.required)) <= len(chosen) <= len(self.roles):
             raise InputError(f"expected {self.usage}, not {','.join(chosen)!r}")
         return replace(self, chosen=chosen, encoding=encoding)
 
@@ -116,6 +120,7 @@ class Schema:
 
 
 RATINGS = Schema("ratings", ("user", "item", "rating"), ("time",), "--columns")
+CHOICES = Schema("ratings", ("user", "item"), ("count", "time"), "--columns")
 LINKS = Schema("links", ("truster", "trustee"), ("weight", "time"), "--trust-columns")
 FACTORS = Schema("factors", ("item", "factor"), (), "--factor-columns")
 PAIRS = Schema("pairs", ("user", "item"), ("rating", "time"), "--columns", is_query=True)

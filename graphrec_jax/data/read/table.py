@@ -76,6 +76,13 @@ class Table:
         return rows
 
 
+def are_counts(column: pd.Series) -> bool:
+    """Whole numbers from 1, with more values than a scale has, and some far above the median."""
+    values = as_numbers(column.drop_duplicates())
+    whole = bool(((values >= 1) & (values % 1 == 0)).all())
+    return whole and len(values) > 21 and values.max() > 20 * as_numbers(column).median()
+
+
 def is_blank(column: pd.Series) -> NDArray[np.bool_]:
     if column.dtype == "str":
         return (column.isna() | (column == "") | column.str.isspace()).to_numpy()

@@ -1,0 +1,21 @@
+"""Write the splits that `fit` makes, for peers that run in an environment of their own.
+
+python -m benchmarks.lists.splits FOLDER filmtrust ciao epinions ml-1m
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import graphrec_jax as gr
+from graphrec_jax.data.split import assign_parts
+
+if __name__ == "__main__":
+    folder, *sources = sys.argv[1:]
+    Path(folder).mkdir(exist_ok=True)
+    for source in sources:
+        data = gr.load(source)
+        columns = {"user": data.user_index, "item": data.item_index, "rating": data.rating}
+        parts = np.stack([assign_parts(data, seed=seed) for seed in range(3)])
+        np.savez(Path(folder, Path(source).stem), parts=parts, **columns)
