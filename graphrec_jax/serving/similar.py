@@ -36,7 +36,10 @@ def similar(choices: Choices, side: str, ids: Any, n: int) -> pd.DataFrame:
     scores, places = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
     if len(rows):
         itself = sparse.csr_array((np.ones(len(rows), bool), rows, np.arange(len(rows) + 1)))
-        tables, asked = Tables(put(_unit(vectors), mesh, WHOLE)), np.arange(len(rows), dtype=np.int32)
+        tables, asked = (
+            Tables(put(_unit(vectors), mesh, WHOLE)),
+            np.arange(len(rows), dtype=np.int32),
+        )
         scores, places, _ = best(
             tables, asked, lambda some: (queries[some], None), vectors.any(1), itself, n, mesh
         )

@@ -126,11 +126,11 @@ FAULTS = [
     ('999,1,1\n"1,000",1,1\n', "line 2: .* thousands mark"),
     (CLEAN + "\0", "line 5: a NUL byte"),
     ("1,1,3,2\n1,2,2,5\n", r"\[4\].*1 +1 +3 +2.*--columns USER,ITEM,RATING"),
-    ("user,item,timestamp\n1,2,3\n", "cannot tell which column is the rating"),
+    ("user,item,price\n1,2,3\n", "cannot tell which column is the rating"),
     ("rating,a,b\n1,2,3\n", "cannot tell which column is the user and item"),
-    ("1,2,978300760\n", "holds times, not ratings"),
+    ("1,2,978300760,5\n", "cannot tell"),
     ("user,item,score,stars\n1,2,3,4\n", "more than one column could be the rating"),
-    ("1,2\n3,4\n", "too few columns"),
+    ("1\n3\n", "too few columns"),
 ]
 
 
@@ -148,7 +148,7 @@ def test_columns_by_name_or_position(write, columns):
 
 @pytest.mark.parametrize(
     ("columns", "message"),
-    [("1,2", "expected"), ("0,1,2", "no column '0'"), ("1,1,3", "twice"), ("a,b,c", "no column")],
+    [("1", "expected"), ("0,1,2", "no column '0'"), ("1,1,3", "twice"), ("a,b,c", "no column")],
 )
 def test_wrong_columns(write, columns, message):
     with pytest.raises(gr.InputError, match=message):

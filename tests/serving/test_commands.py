@@ -68,7 +68,7 @@ def test_recommend_takes_lists(command, folder):
     assert {row["item"] for row in json.loads(result.out)["rows"]} == {"i20", "i22"}
     assert "unknown" in result.err
     everyone = pd.read_csv(io.StringIO(command("recommend", "-n", "2").out))
-    assert list(everyone) == ["user", "rank", "item", "prediction"]
+    assert list(everyone) == ["user", "rank", "item", "prediction", "score"]
     assert everyone["user"].nunique() == 150
 
 

@@ -8,7 +8,8 @@ import graphrec_jax as gr
 from graphrec_jax.settings import PRESETS
 from tests.serving.shared import DATA, everything, trained
 
-MODELS = [(name, "default") for name in PRESETS] + [("graphrec", "paper")]
+MODELS = [(name, "default") for name in PRESETS if "task" not in PRESETS[name]["default"]]
+MODELS.append(("graphrec", "paper"))
 USERS, ITEMS = DATA.users.labels, DATA.items.labels
 
 
@@ -38,7 +39,7 @@ def test_unknown_ids_are_flagged_and_get_what_an_id_with_no_edges_gets(model):
 def test_empty_queries_give_empty_answers(model):
     assert model.predict([], []).shape == (0,)
     for frame in (model.recommend([]), model.recommend(1, candidates=[])):
-        assert list(frame) == ["user", "rank", "item", "prediction"]
+        assert list(frame) == ["user", "rank", "item", "prediction", "score"]
         assert frame.empty
 
 
@@ -49,7 +50,7 @@ def test_recommend_equals_brute_force(model):
     scores = pd.Series(model.predict(*(grid.get_level_values(n) for n in (0, 1))), grid)
     best = {user: np.sort(own)[::-1][:7] for user, own in scores.groupby("user", sort=False)}
 
-    lists = model.recommend(users, n=7, min_ratings=0)
+    lists = model.recommend(users, n=7, by="rating", min_ratings=0)
     listed = pd.MultiIndex.from_frame(lists[["user", "item"]])
     assert listed.is_unique
     assert lists["user"].tolist() == [user for user in users for _ in range(7)]
@@ -63,6 +64,7 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     loaded = gr.Recommender.load((tmp_path / "run").rename(tmp_path / "moved"))
     np.testing.assert_array_equal(everything(loaded), everything(model))
     assert (loaded.settings, loaded.report) == (model.settings, model.report)
+    assert loaded.recommend().equals(model.recommend())
     assert loaded.history == model.history
     assert loaded.evaluate().rmse == model.report.test.rmse
 
@@ -87,11 +89,11 @@ def test_added_ids_become_known_and_stay_so_when_saved(model, tmp_path):
         assert grown.predict("new", ITEMS).mean() < model.predict("new", ITEMS).mean() - 0.5
 
 
-def test_explain_shows_attention_or_says_that_there_is_none(model):
+def test_explain_shows_attention_where_the_model_has_any(model):
     user, item = gr.split(model.data, 1)[0].to_frame().iloc[0][["user", "item"]]
     if model.settings.model != "graphrec":
-        with pytest.raises(gr.InputError, match="no attention"):
-            model.explain(user, item)
+        found = model.explain(user, item)
+        assert (len(found.items), len(found.raters), len(found.list_items) > 0) == (0, 0, True)
         return
     found = model.explain(user, item, n=1000)
     assert found.prediction == model.predict(user, item)[0]

@@ -26,14 +26,15 @@ def test_a_new_query_size_compiles_nothing(caplog):
     assert "Compiling" in caplog.text
 
 
-def test_filters():
+@pytest.mark.parametrize("by", ["choice", "rating"])
+def test_filters(by):
     model, (train, *_) = trained(), parts()
-    full = model.recommend([1, 2], n=10**9, min_ratings=0)
+    full = model.recommend([1, 2], n=10**9, by=by, min_ratings=0)
     assert len(full) == 2 * len(ITEMS) - DATA.to_frame()["user"].isin([1, 2]).sum()
     first, second = full["item"][:2]
 
     def check(keep, **filters):
-        lists = model.recommend([1, 2], n=10**9, **filters)
+        lists = model.recommend([1, 2], n=10**9, by=by, **filters)
         expected = full[keep][["user", "item"]]
         assert lists[["user", "item"]].to_numpy().tolist() == expected.to_numpy().tolist()
 
@@ -46,7 +47,7 @@ def test_filters():
 
 def test_by_default_rarely_rated_items_are_left_out():
     counts = parts()[0]["item"].value_counts()
-    assert trained().recommend(n=600)["item"].map(counts).min() == counts.iloc[99] > 2
+    assert trained().recommend(n=600, by="rating")["item"].map(counts).min() == counts.iloc[99] > 2
     large = gr.fit(generate(users=300, items=300, ratings=20_000), model="centrality")
     assert Catalogue(large.data).min_ratings == 10
 
@@ -55,12 +56,12 @@ def test_a_small_catalogue_does_not_let_one_vote_in(tmp_path):
     loved_once = pd.DataFrame({"user": 1, "item": range(100, 110), "rating": 5})
     ratings = pd.concat([generate(users=100, items=30, ratings=1000).to_frame(), loved_once])
     model = gr.fit(gr.load(ratings), model="biases", train_ratio=1)
-    items = model.recommend()["item"]
+    items = model.recommend(by="rating")["item"]
     assert items.map(ratings["item"].value_counts()).min() >= 3
 
     (path := tmp_path / "sold.txt").write_text(f"{items[0]}\n")
     for name in (path, str(path)):
-        assert items[0] not in model.recommend(exclude=name)["item"].tolist()
+        assert items[0] not in model.recommend(by="rating", exclude=name)["item"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from graphrec_jax.data.read.columns import find_columns, live_columns
+from graphrec_jax.data.read.matrix import is_narrow_matrix
 from graphrec_jax.data.read.rows import Edges, to_edges
 from graphrec_jax.data.read.schemas import CHOICES, Schema, matching
 from graphrec_jax.data.read.table import Table, are_counts
@@ -16,7 +17,7 @@ def are_choices(table: Table, schema: Schema) -> bool:
     header = table.header or []
     if schema.chosen:
         return len(schema.chosen) == 2
-    if table.is_matrix or matching("rating", header):
+    if table.is_matrix or is_narrow_matrix(table) or matching("rating", header):
         return False
     ids = matching("user", header) + matching("item", header)
     live = live_columns(table)

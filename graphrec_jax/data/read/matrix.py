@@ -23,6 +23,15 @@ def is_wide_matrix(table: Table) -> bool:
     return width >= _WIDE or (len(table) >= _TELLING_ROWS and numbers.nunique() <= SCALE_STEPS)
 
 
+def is_narrow_matrix(table: Table) -> bool:
+    """Whether two columns with no names hold so few values that both may be ratings."""
+    cells = table.cells.head(HEAD_ROWS)
+    is_unnamed = not table.header or all(map(str.isdecimal, table.header))
+    numbers = as_numbers(pd.Series(cells.to_numpy().ravel()).astype(str))
+    is_scale = 0 < numbers.nunique() <= SCALE_STEPS and len(cells) >= _TELLING_ROWS
+    return cells.shape[1] == 2 and is_unnamed and is_scale
+
+
 def may_be_matrix(table: Table, user: int, item: int, rating: int) -> bool:
     """Whether the columns at these positions hold ratings where a list has its items."""
     head, names = table.cells.head(HEAD_ROWS), table.header
