@@ -56,7 +56,7 @@ class Chooser(ABC):
         """`[places, d]`."""
 
     def reasons(self, user: Indices, place: Indices) -> tuple[Floats, Floats]:
-        """What each item and each friend adds to one pair's score: `[places + 1]` and `[users + 1]`."""
+        """What each item and friend adds to one score: `[places + 1]` and `[users + 1]`."""
         return np.zeros_like(self.history.count, "f"), np.zeros_like(self.history.degree, "f")
 
     def top(

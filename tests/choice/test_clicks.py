@@ -94,5 +94,5 @@ def test_clicks_go_through_the_commands(tmp_path, monkeypatch, capsys):
     assert run("similar run --item 0 -n 2").startswith("query,rank,neighbour,similarity\n0,1,")
     run("similar run --user 0 --user 1 -o similar.xlsx")
     run("recommend run --user 0 -o lists.xlsx")
-    assert pd.read_excel("similar.xlsx", engine="calamine").shape == (20, 4)
-    assert pd.read_excel("lists.xlsx", engine="calamine")["prediction"].isna().all()
+    assert pd.read_excel("similar.xlsx", engine="openpyxl").shape == (20, 4)
+    assert pd.read_excel("lists.xlsx", engine="openpyxl")["prediction"].isna().all()

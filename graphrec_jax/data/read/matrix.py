@@ -24,12 +24,13 @@ def is_wide_matrix(table: Table) -> bool:
 
 
 def is_narrow_matrix(table: Table) -> bool:
-    """Whether two columns with no names hold so few values that both may be ratings."""
-    cells = table.cells.head(HEAD_ROWS)
-    is_unnamed = not table.header or all(map(str.isdecimal, table.header))
+    """Whether two columns are headed by ids, or have no names and hold as few values as a scale."""
+    cells, header = table.cells.head(HEAD_ROWS), table.header or ["0", "1"]
+    if header != ["0", "1"]:
+        return cells.shape[1] == 2 and all(map(str.isdecimal, header))
     numbers = as_numbers(pd.Series(cells.to_numpy().ravel()).astype(str))
-    is_scale = 0 < numbers.nunique() <= SCALE_STEPS and len(cells) >= _TELLING_ROWS
-    return cells.shape[1] == 2 and is_unnamed and is_scale
+    is_scale = numbers.notna().all() and numbers.nunique() <= SCALE_STEPS
+    return cells.shape[1] == 2 and len(cells) >= _TELLING_ROWS and bool(is_scale)
 
 
 def may_be_matrix(table: Table, user: int, item: int, rating: int) -> bool:
