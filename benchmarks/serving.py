@@ -35,8 +35,8 @@ def speed(folder: str) -> dict[str, Any]:
         ids.labels.take(rng.integers(len(ids), size=PAIRS)) for ids in (data.users, data.items)
     )
     some = data.users.labels[:512]
-    one_user = warm_seconds(lambda: model.recommend(users[0], min_ratings=0), 21)
-    many_users = warm_seconds(lambda: model.recommend(some, min_ratings=0), 1)
+    one_user = warm_seconds(lambda: model.recommend(users[0], by="rating", min_ratings=0), 21)
+    many_users = warm_seconds(lambda: model.recommend(some, by="rating", min_ratings=0), 1)
     return {
         "users": len(data.users),
         "items": len(data.items),

@@ -59,7 +59,7 @@ def of_lists(model: gr.Recommender) -> float:
     table[:, np.bincount(data.item_index, minlength=len(data.items)) == 0] = -np.inf
     best = np.sort(table)[:, : -_LIST - 1 : -1].ravel()
 
-    lists = model.recommend(data.users.labels[:USERS], _LIST, min_ratings=1)
+    lists = model.recommend(data.users.labels[:USERS], _LIST, by="rating", min_ratings=1)
     if len(lists.drop_duplicates(["user", "item"])) != len(best):
         return np.inf
     listed = table[data.users.lookup(lists["user"]), data.items.lookup(lists["item"])]
