@@ -57,13 +57,16 @@ class HeldOut(NamedTuple):
         """`[users]`."""
         return hits[:, :N] @ _DISCOUNTS[: hits.shape[1]] / self.ideal
 
+    def by_user(self, top: Top) -> dict[str, Any]:
+        """Each metric that is a mean over the users, `[users]`."""
+        hits = self.hits(top)
+        recall = hits.sum(1) / self.wanted
+        return {"ndcg": self.ndcg(hits), "recall": recall, "hit_rate": hits.any(1)}
+
     def metrics(self, top: Top, items: int) -> dict[str, Any]:
         """Of lists of `N`, from a catalogue of so many `items`."""
-        hits = self.hits(top)
         return {
-            "ndcg": float(self.ndcg(hits).mean()),
-            "recall": float((hits.sum(1) / self.wanted).mean()),
-            "hit_rate": float(hits.any(1).mean()),
+            **{name: float(values.mean()) for name, values in self.by_user(top).items()},
             "coverage": len(np.unique(top.places[top.scores > -np.inf])) / items,
             "n": N,
             "users": len(self.users),

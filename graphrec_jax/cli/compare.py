@@ -32,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--models",
         nargs="+",
-        default=("biases", "graphrec"),
         metavar="NAME",
         help=f"of {', '.join(PRESETS)}, perhaps with settings, as in graphrec:social=false,"
         "features=32; the others are held against the first (default: biases graphrec)",
@@ -59,7 +58,7 @@ def add_saving_arguments(parser: argparse.ArgumentParser, folder: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    chosen, models = chosen_settings(args), {text: _model(text) for text in args.models}
+    chosen, models = chosen_settings(args), args.models and {x: _model(x) for x in args.models}
     seed, data = chosen.pop("seed", 0), {name: load_data(args, name) for name in args.data}
     experiments, seeds = arrange(
         data, models, args.seeds, seed, args.train_ratio, args.split, chosen

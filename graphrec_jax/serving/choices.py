@@ -96,16 +96,23 @@ class Choices:
         found: Any = [np.take_along_axis(x, order, 1) for x in (*top, ratings)]
         return Top(*found[:3]), found[3]
 
+    def question(
+        self, user: Indices, item: Indices, rating: Floats, most: int | None = None
+    ) -> tuple[HeldOut, Any]:
+        """Who is judged on these held-out rows, and the arguments that give their `lists`."""
+        history, hidden = self.history, self._hidden
+        shown = ~hidden[user, history.place[item]] if len(user) else slice(0)
+        held = HeldOut.of(history, user[shown], item[shown], rating[shown])
+        held = held.sample(most) if most else held
+        return held, (held.users, history.usual, hidden[held.users], N)
+
     def ranking(
         self, user: Indices, item: Indices, rating: Floats, most: int | None = None
     ) -> dict[str, Any] | None:
         """The lists' metrics and popularity's, on held-out rows or about `most` relevant ones."""
-        history, hidden = self.history, self._hidden
-        shown = ~hidden[user, history.place[item]] if len(user) else slice(0)
-        held = HeldOut.of(history, user[shown], item[shown], rating[shown])
-        if not len((held := held.sample(most) if most else held).users):
+        history, (held, asked) = self.history, self.question(user, item, rating, most)
+        if not len(held.users):
             return None
-        asked = held.users, history.usual, hidden[held.users], N
         ours, popular = self.lists(*asked)[0], Popular(history, None, {}).top(*asked)
 
         def metrics(rows: Any) -> dict[str, Any]:

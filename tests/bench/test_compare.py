@@ -16,7 +16,8 @@ from tests.serving.own import Levels
 from tests.serving.shared import DATA
 
 FIXED = replace(DATA, time=np.arange(len(DATA)).astype("datetime64[s]").astype("datetime64[ns]"))
-CHEAP = {"vote": "centrality", "mean": {"model": "centrality", "centrality_rule": "mean"}}
+VOTE = {"model": "centrality", "task": "rating"}
+CHEAP = {"vote": VOTE, "mean": VOTE | {"centrality_rule": "mean"}}
 
 
 @pytest.fixture
@@ -57,9 +58,20 @@ def test_the_table_holds_the_scores_of_real_fits_on_shared_splits(fitted):
 
 
 def test_your_own_module_is_a_row(fitted):
-    table = gr.compare({"mine": DATA}, ["centrality", Levels()], seeds=1, steps=2)
+    table = gr.compare({"mine": DATA}, ["centrality", Levels()], seeds=1, steps=2, task="rating")
     assert table["model"][:2].tolist() == ["centrality", "Levels()"]
     assert table["rmse"][1] == pytest.approx(fitted[1].report.test.rmse)
+
+
+def test_data_with_no_ratings_is_compared_on_its_lists(fitted):
+    table = gr.compare(gr.load(DATA.to_frame()[["user", "item"]]), seeds=1)
+    assert table["model"][:2].tolist() == ["popular", "graphrec"]
+    assert "rmse" not in table
+    row, reported = table.iloc[1], fitted[1].report.ranking
+    for name in ("ndcg", "recall", "hit_rate", "coverage", "users"):
+        assert row[name] == pytest.approx(reported[name])
+    assert row["ndcg_diff"] == pytest.approx(reported["ndcg"] - reported["popular"]["ndcg"])
+    assert row["ndcg_low"] < row["ndcg_diff"] < row["ndcg_high"]
 
 
 def test_over_seeds_alone_the_interval_is_the_paired_t_tests():
@@ -114,7 +126,7 @@ def test_an_edited_module_or_optimiser_has_another_definition():
 
 def test_labels_stay_text_in_every_form(tmp_path):
     label = r"=a|*b*_$\c{%"
-    table = gr.compare({"$\\d$": DATA}, {label: "centrality"}, seeds=1, out=tmp_path)
+    table = gr.compare({"$\\d$": DATA}, {label: VOTE}, seeds=1, out=tmp_path)
     assert r"| =a\|\*b\*\_\$\\c{% | " in (tmp_path / "comparison.md").read_text()
     assert r"=a$|${*}b{*}\_\$\textbackslash{}c\{\% & " in (tmp_path / "comparison.tex").read_text()
     saved = pd.read_csv(tmp_path / "comparison.csv")
@@ -134,13 +146,14 @@ def test_the_command_gives_a_value_for_each_seed(fitted, tmp_path, monkeypatch, 
         "a.csv",
         "--factors",
         "g.csv",
+        "--task=rating",
         "--models",
         "centrality",
         "centrality:centrality-rule=mean",
     ]
     assert main([*words, "--seeds", "2", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)["rows"]
-    assert [(row["data"], row["model"]) for row in rows] == [("a.csv", name) for name in words[5:]]
+    assert [(row["data"], row["model"]) for row in rows] == [("a.csv", name) for name in words[6:]]
     assert fitted[1].settings.centrality_rule == "mean"
     assert rows[1]["rmse"] == pytest.approx([model.report.test.rmse for model in fitted[1::2]])
 

@@ -39,7 +39,7 @@ def test_tables_hold_the_mean_spread_and_paired_ratio_of_real_fits(reproduce, tm
     (table,) = reproduce(*OFFSETS, *write_ratings(), "--seeds", "2")["tables"]
     data = gr.load("ratings.csv")
     biases, mean = (
-        [gr.fit(data, model=model, seed=seed).report.test.rmse for seed in (0, 1)]
+        [gr.fit(data, model=model, seed=seed, task="rating").report.test.rmse for seed in (0, 1)]
         for model in ("biases", "mean")
     )
     line = table["lines"][1]

@@ -37,7 +37,7 @@ class Experiment:
 
     @cached_property
     def fingerprint(self) -> str:
-        found = hashlib.sha256(repr(sorted(self.splitting.items())).encode())
+        found = hashlib.sha256(repr((sorted(self.splitting.items()), self.data.counted)).encode())
         for name in self.data.__dataclass_fields__:
             if isinstance(array := getattr(self.data, name), np.ndarray):
                 found.update(name.encode() + array.tobytes())

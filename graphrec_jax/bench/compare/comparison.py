@@ -17,7 +17,7 @@ from graphrec_jax.own import resolve
 
 def compare(
     data: Dataset | Mapping[str, Dataset],
-    models: Mapping[str, Any] | Sequence[Any] = ("biases", "graphrec"),
+    models: Mapping[str, Any] | Sequence[Any] | None = None,
     seeds: int = 3,
     *,
     seed: int = 0,
@@ -31,6 +31,7 @@ def compare(
     Args:
         data: what `load` returned, or several by name.
         models: each a name, a `RatingModel` or a dict of `fit`'s settings; by label or in a list.
+            By default `biases` and `graphrec`, or for lists alone `popular` and `graphrec`.
         seeds: how many. Each has its own weights and, if it is random, its own split.
         seed: the first of them.
         train_ratio, split: as in `fit`.
@@ -57,6 +58,13 @@ def arrange(
     require_count("seed", seed, 0)
     if "model" in chosen:
         raise InputError("name the models to compare with --models, or models=")
+    named = data if isinstance(data, Mapping) else {"data": data}
+    for one in named.values():
+        if not len(with_split(one, None, None, train_ratio, seed, by).parts[2]):
+            raise InputError("there are no test ratings to compare on; hold some out")
+    if models is None:
+        rates = chosen.get("task") != "ranking" and all(one.has_ratings for one in named.values())
+        models = "biases" if rates else "popular", "graphrec"
     labelled = isinstance(models, Mapping)
     entries = models.items() if labelled else enumerate(models if _is_list(models) else [models])
     rows = []
@@ -66,12 +74,8 @@ def arrange(
             raise InputError("all models share their seeds; set the first with --seed, or seed=")
         name = resolve(**own)[0].name
         rows.append(Row(str(label) if labelled else name, own))
-    named = data if isinstance(data, Mapping) else {"data": data}
     if not named or not rows or len({row.label for row in rows}) < len(rows):
         raise InputError("compare needs data and models, and a label of its own for each model")
-    for one in named.values():
-        if not len(with_split(one, None, None, train_ratio, seed, by).parts[2]):
-            raise InputError("there are no test ratings to compare on; hold some out")
     splitting = {"train_ratio": train_ratio, "split": by}
     experiments = [Experiment(str(name), one, rows, splitting) for name, one in named.items()]
     return experiments, range(seed, seed + seeds)

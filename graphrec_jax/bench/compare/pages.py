@@ -24,7 +24,7 @@ NAMES = {
 }
 _SECTIONS = {  # each fits a terminal
     "errors": ("mae", "median_mae", "rmse"),
-    "lists": ("ndcg", "recall", "hit_rate", "coverage"),
+    "lists, whose scorer all rating models share": ("ndcg", "recall", "hit_rate", "coverage"),
     "distributions and training time": ("log_loss", "calibration_error", "seconds"),
 }
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {

@@ -19,13 +19,16 @@ _BLOCKS = 30
 
 def fit_and_score(data: Dataset, **chosen: Any) -> Scores:
     model = fit(data, **chosen)
-    report = model.report
-    assert report is not None
-    scores = _errors(model) if report.test else {ALL: {}}
-    if report.distribution:
-        scores[ALL]["calibration_error"] = [report.distribution["calibration_error"]]
-    scores[ALL]["seconds"] = [report.seconds["train"]]
-    return scores
+    report: Any = model.report
+    whole = {"seconds": report.seconds["train" if report.test else "finish"]}
+    scores: Scores = {}
+    if report.test:
+        whole["calibration_error"] = report.distribution["calibration_error"]
+        _add_errors(scores, model)
+    if report.ranking:
+        whole["coverage"] = report.ranking["coverage"]
+        _add_lists(scores, model)
+    return scores | {ALL: scores.get(ALL, {}) | {name: [x] for name, x in whole.items()}}
 
 
 def means(values: NDArray[Any], user: Indices) -> NDArray[np.float64]:
@@ -35,7 +38,7 @@ def means(values: NDArray[Any], user: Indices) -> NDArray[np.float64]:
         return (total.sum() - np.r_[0, total]) / (count.sum() - np.r_[0, count])
 
 
-def _errors(model: Recommender) -> Scores:
+def _add_errors(scores: Scores, model: Recommender) -> None:
     (train, _, test), distribution = model.data.parts, model.distribution
     user, item, rating = test.user_index, test.item_index, test.rating.astype(np.float64)
     mean = model.engine.predict(user, item)[0]
@@ -47,16 +50,24 @@ def _errors(model: Recommender) -> Scores:
         "log_loss": log_losses(p, distribution.level_of(test.rating)),
     }
     cold_item = np.bincount(train.item_index, minlength=len(train.items))[item] == 0
-    scores: Scores = {}
-    for group, rows in (_kinds(train, user) | {"cold items": cold_item}).items():
+    _add(scores, "ratings", losses, user, _kinds(train, user) | {"cold items": cold_item})
+
+
+def _add_lists(scores: Scores, model: Recommender) -> None:
+    train, _, test = model.data.parts
+    held, asked = model.choices.question(test.user_index, test.item_index, test.rating)
+    gains = held.by_user(model.choices.lists(*asked)[0])
+    _add(scores, "users", gains, held.users, _kinds(train, held.users))
+
+
+def _add(scores: Scores, unit: str, values: Any, user: Indices, groups: Any) -> None:
+    """Each group's means of the `values`, and how many of this `unit` it has."""
+    for group, rows in groups.items():
         if rows.any():
-            found = {name: means(loss[rows], user[rows]) for name, loss in losses.items()}
-            found |= {
-                "rmse": np.sqrt(found["rmse"]),
-                "ratings": rows.sum(None, float, keepdims=True),
-            }
-            scores[group] = {name: values.tolist() for name, values in found.items()}
-    return scores
+            scores.setdefault(group, {})[unit] = [int(rows.sum())]
+            for name, each in values.items():
+                found = means(each[rows], user[rows])
+                scores[group][name] = (np.sqrt(found) if name == "rmse" else found).tolist()
 
 
 def _kinds(train: Dataset, user: Indices) -> dict[str, NDArray[np.bool_]]:

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from graphrec_jax.bench.compare.cells import Cell, Experiment, Results
 from graphrec_jax.bench.compare.scores import ALL, Scores
 
-_UNPAIRED = ("ratings", "seconds", "calibration_error", "coverage")
+_UNPAIRED = ("ratings", "users", "seconds", "calibration_error", "coverage")
 
 
 def summarise(experiment: Experiment, seeds: range, results: Results) -> pd.DataFrame:

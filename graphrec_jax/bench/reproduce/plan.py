@@ -39,7 +39,7 @@ class Planned(Experiment):
 
 
 def _row(label: str, model: str = "graphrec", preset: str = "default", **changes: Any) -> Row:
-    return Row(label, {"model": model, "preset": preset} | changes)
+    return Row(label, {"model": model, "preset": preset, "task": "rating"} | changes)
 
 
 _protocol = lru_cache(1)(evaluate)  # one run scores all three rules
