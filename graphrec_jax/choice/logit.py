@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 from graphrec_jax.choice.history import Floats
 
-_PULL = 10.0  # towards the start, as so many observations
+_PULL = 20.0  # towards the start, as so many observations
 _STEPS, _SETTLED = 10, 0.1
 
 

@@ -101,7 +101,7 @@ def test_each_model_learns_what_it_adds():
     data = generate(users=600, items=200, ratings=12_000, links=6_000)
 
     def error(model, **settings):
-        return gr.fit(data, model=model, **settings).report.test.rmse
+        return gr.fit(data, model=model, task="rating", **settings).report.test.rmse
 
     biases, mf = error("biases"), error("mf", table_penalty=5.0)
     assert mf < 0.98 * biases

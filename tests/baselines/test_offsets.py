@@ -48,20 +48,22 @@ def test_no_neighbouring_penalties_do_better_on_validation():
 
 def test_mean_predicts_the_training_mean():
     train, _, test = gr.split(DATA)
-    predicted = predictions(gr.fit(DATA, model="mean"), test)
+    predicted = predictions(gr.fit(DATA, model="mean", task="rating"), test)
     np.testing.assert_allclose(predicted, train.rating.mean(), rtol=1e-6)
 
 
 def test_the_biases_model_is_the_exact_solution():
     train, valid, test = gr.split(DATA)
     expected = fit_biases(train, valid).predict(test.user_index, test.item_index)
-    np.testing.assert_allclose(predictions(gr.fit(DATA, model="biases"), test), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        predictions(gr.fit(DATA, model="biases", task="rating"), test), expected, atol=1e-3
+    )
 
 
 def test_fixed_steps_move_no_bias_and_choose_nothing_on_validation():
     train, valid, test = gr.split(DATA)
     expected = fit_biases(train, valid.take(np.arange(0))).predict(test.user_index, test.item_index)
-    model = gr.fit(DATA, model="biases", steps=30)
+    model = gr.fit(DATA, model="biases", steps=30, task="rating")
     np.testing.assert_allclose(predictions(model, test), expected, atol=1e-3)
 
 

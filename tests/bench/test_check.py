@@ -12,6 +12,7 @@ import pytest
 import graphrec_jax as gr
 from graphrec_jax.bench.check import errors, probes, run
 from graphrec_jax.bench.worker import InPlace
+from graphrec_jax.choice.walk import Walk
 from graphrec_jax.cli.main import main
 
 
@@ -70,7 +71,8 @@ def test_faults_on_the_device_are_named_with_status_1(reference, monkeypatch, ca
     report = json.loads(printed.out)
     assert (report["ok"], report["device"]["platform"]) == (False, jax.default_backend())
     assert {name for name, each in report["checks"].items() if each["passed"]} == {
-        f"{name}_f32" for name in ("forward", "gradients", "finite_differences", "power_iteration")
+        f"{name}_f32"
+        for name in ("forward", "gradients", "finite_differences", "choices", "power_iteration")
     }
     leaked = report["checks"]["forward_bf16"]
     assert leaked["error"] > leaked["tolerance"]
@@ -124,6 +126,17 @@ def test_wrong_lists_fail(stored, fault, monkeypatch):
 
     monkeypatch.setattr(gr.Recommender, "recommend", faulty)
     assert fails("top_n", errors.of_lists(stored[0]))
+
+
+def test_lists_from_a_wrong_walk_fail(monkeypatch):
+    steps = Walk.steps
+
+    def halved(self, places):
+        found = steps(self, places)
+        return found._replace(nearness=found.nearness / 2)
+
+    monkeypatch.setattr(Walk, "steps", halved)
+    assert fails("choices", errors.of_choices(probes.sample(), None))
 
 
 def test_a_power_iteration_in_bf16_fails(monkeypatch):

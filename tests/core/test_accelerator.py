@@ -10,7 +10,13 @@ from graphrec_jax.train import loop
 from tests.core.test_condensed import DATA
 from tests.core.test_gradients import forms_of
 
-SETTINGS = {"features": 4, "taste_features": 4, "max_steps": 6, "evaluate_every": 2}
+SETTINGS = {
+    "task": "rating",
+    "features": 4,
+    "taste_features": 4,
+    "max_steps": 6,
+    "evaluate_every": 2,
+}
 PAIRS = DATA.to_frame()["user"], DATA.to_frame()["item"]
 
 

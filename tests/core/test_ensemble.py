@@ -14,7 +14,13 @@ from graphrec_jax.settings import make_settings
 from tests.core.test_condensed import long_tailed
 
 DATA = long_tailed(0)
-SETTINGS = {"features": 4, "taste_features": 4, "max_steps": 6, "evaluate_every": 2}
+SETTINGS = {
+    "task": "rating",
+    "features": 4,
+    "taste_features": 4,
+    "max_steps": 6,
+    "evaluate_every": 2,
+}
 PAIRS = DATA.to_frame()["user"], DATA.to_frame()["item"]
 
 

@@ -141,7 +141,7 @@ def test_an_unknown_optimiser_and_a_narrow_decoder_are_named():
 
 @pytest.mark.parametrize("chosen", [{"features": 4, "taste_features": 4}, {"model": "biases"}])
 def test_the_weights_of_fit_refuse_another_splits_graph(chosen, tmp_path):
-    model = gr.fit(DATA, steps=1, out=tmp_path, **chosen)
+    model = gr.fit(DATA, steps=1, out=tmp_path, task="rating", **chosen)
     other = gr.build_graph(gr.split(DATA, seed=1)[0])
     for engine in (model.engine, gr.Recommender.load(tmp_path).engine):
         run = partial(jax.eval_shape, engine.net.apply, engine.variables)

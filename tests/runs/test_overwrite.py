@@ -20,7 +20,7 @@ from graphrec_jax.runs.reader import read_run
 from graphrec_jax.runs.writer import Writer
 from tests.serving.shared import DATA, everything
 
-OLD = {"model": "mf", "steps": 20, "evaluate_every": 10}
+OLD = {"task": "rating", "model": "mf", "steps": 20, "evaluate_every": 10}
 NEW = OLD | {"seed": 1}  # another split, and so other data of the same shape
 AT_REST = [
     ".lock",
@@ -218,5 +218,5 @@ def test_a_run_that_a_release_was_killed_in_overwriting_serves_and_resumes(tmp_p
     assert model.evaluate().rmse == pytest.approx(model.report.test.rmse, abs=1e-4)
     resumed = gr.fit(model.data, out=tmp_path, resume=True, **asdict(model.settings))
     assert (resumed.report.resumed_from, resumed.report.test) == (20, model.report.test)
-    assert sorted(os.listdir(tmp_path)) == AT_REST
+    assert sorted(os.listdir(tmp_path)) == [name for name in AT_REST if name != "parts.npz"]
     assert (tmp_path / "checkpoints/notes.txt").read_text() == "mine"

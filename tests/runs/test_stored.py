@@ -30,6 +30,16 @@ def test_a_released_run_gives_the_predictions_that_it_gave(name, tmp_path):
     assert model.evaluate().rmse == pytest.approx(model.report.test.rmse, abs=1e-4)
 
 
+def test_a_released_run_gives_the_lists_that_a_new_one_would(tmp_path):
+    model = opened("format-1", tmp_path)
+    again = gr.fit(model.data, task="ranking", seed=model.settings.seed)
+    old, new = (x.recommend(n=64).set_index(["user", "item"]) for x in (model, again))
+    liked = old.index[old["prediction"] >= 3]
+    assert len(liked) > len(old) / 2
+    np.testing.assert_array_equal(old["score"][liked], new["score"][liked])
+    assert model.evaluate().ranking["popular"] == again.report.ranking["popular"]
+
+
 def test_a_released_ensemble_keeps_the_user_who_was_added_to_it(tmp_path):
     model = opened("format-1-added", tmp_path)
     assert (len(model.data), model.settings.members) == (249, 2)

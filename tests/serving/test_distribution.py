@@ -93,7 +93,11 @@ def test_the_report_scores_what_predict_gives():
 
 def test_test_ratings_change_no_probability():
     data = trained("biases").data
-    other = gr.fit(replace(data, rating=np.where(data.part == 2, 1, data.rating)), model="biases")
+    other = gr.fit(
+        replace(data, rating=np.where(data.part == 2, 1, data.rating)),
+        model="biases",
+        task="rating",
+    )
     found = (m.predict(1, DATA.items.labels, "distribution") for m in (other, trained("biases")))
     np.testing.assert_array_equal(*found)
 
@@ -126,7 +130,9 @@ def test_the_commands_treat_the_biases_as_any_model(tmp_path, capsys):
 
 def test_a_continuous_scale_has_quantiles_in_a_frame_and_no_levels():
     noise = np.random.default_rng(0).random(len(DATA), np.float32)
-    model = gr.fit(replace(DATA, rating=DATA.rating + noise), model="centrality", train_ratio=1)
+    model = gr.fit(
+        replace(DATA, rating=DATA.rating + noise), model="centrality", train_ratio=1, task="rating"
+    )
     quantiles = model.predict_frame([1, "who"], "i20", "distribution").filter(like="q_")
     assert (np.diff(quantiles) > 0).all()
     assert quantiles["q_50"].tolist() == model.predict([1, "who"], "i20", "median").tolist()

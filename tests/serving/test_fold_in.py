@@ -9,7 +9,7 @@ def test_a_new_users_taste_is_fitted_and_survives_saving(tmp_path):
     ratings = generate(users=400, items=100, ratings=16_000).to_frame()
     is_new = ratings["user"] % 10 == 0
     given, scored = ratings[is_new][::2], ratings[is_new][1::2]
-    model = gr.fit(gr.load(ratings[~is_new]), max_steps=75, members=2).add(given)
+    model = gr.fit(gr.load(ratings[~is_new]), max_steps=75, members=2, task="rating").add(given)
 
     engine, data = model.engine, model.data
     plain = Predictor(engine.net, engine.variables, engine.graph)

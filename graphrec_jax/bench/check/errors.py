@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import graphrec_jax as gr
 from graphrec_jax.bench.check.probes import USERS, Reference, Weights, predicted_table
+from graphrec_jax.fitting import fit
 from graphrec_jax.graph.hosts import fetch
 
 _FAINT = 0.01  # of the whole gradient's length. A shorter part is mostly rounding
@@ -64,6 +65,17 @@ def of_lists(model: gr.Recommender) -> float:
         return np.inf
     listed = table[data.users.lookup(lists["user"]), data.items.lookup(lists["item"])]
     return largest(np.stack([listed, lists["prediction"].to_numpy()]), best)
+
+
+def of_choices(data: gr.Dataset, devices: int | None) -> float:
+    """The scores of the lists by choice, against the highest that SciPy finds among all pairs."""
+    model = fit(data, task="ranking", train_ratio=1, devices=devices)
+    users, items = data.users.labels[:USERS], data.items.labels
+    table = np.stack([model.predict_frame(user, items)["score"] for user in users])
+    ours = data.user_index < USERS
+    table[data.user_index[ours], data.item_index[ours]] = -np.inf
+    best = np.sort(table)[:, : -_LIST - 1 : -1].ravel()
+    return largest(model.recommend(users, _LIST, min_ratings=0)["score"].to_numpy(), best)
 
 
 def of_power_iteration(devices: int | None) -> float:

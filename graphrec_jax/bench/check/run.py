@@ -28,6 +28,7 @@ TOLERANCES = frozendict(
         "training_bf16": 0.05,
         "checkpoint_bf16": 0.05,
         "top_n_bf16": 0.05,
+        "choices_f32": 1e-3,
         "power_iteration_f32": 1e-4,
     }
 )
@@ -48,6 +49,7 @@ def check(devices: int | None, scratch: str, say: Callable[[str], None]) -> dict
         for precision in probes.DTYPES:
             say(f"Checking {precision}")
             pending |= _in_precision(precision, devices, f"{scratch}/graphrec-check-{precision}")
+        pending["choices_f32"] = errors.of_choices(probes.sample(), devices)
         pending["power_iteration_f32"] = errors.of_power_iteration(devices)
         checks = from_leader(lambda: started and _judged(pending, started.result()))
     return {
