@@ -25,7 +25,7 @@ from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.models.registry import entry_of, make_net
 from graphrec_jax.own import Own, resolve
-from graphrec_jax.progress import step_bar
+from graphrec_jax.progress import progress_bar
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import Arrays, orbax
 from graphrec_jax.runs.folder import RunFolder
@@ -199,18 +199,18 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
     history = restore(job.earlier, trainer) if job.earlier else []
     first = trainer.step
 
-    bar = step_bar(first, trainer.last_step, job.progress if leads() else False)
+    bar = progress_bar(job.progress if leads() else False)
     deferred: Any = deferred_signals() if run else nullcontext([])
-    with deferred as signals, bar:
+    with deferred as signals, bar as show:
+        show(first, trainer.last_step)
         every = job.checkpoint_every
         for evaluation in (
             run_and_save(run, trainer, history, every, signals) if run else trainer.run()
         ):
             if evaluation:
                 history.append(history_row(evaluation))
-            if evaluation and evaluation.validation:
-                bar.set_postfix_str(f"validation RMSE {evaluation.validation.rmse:.4f}", False)
-            bar.update(trainer.step - bar.n)
+            found = evaluation.validation if evaluation else None
+            show(trainer.step, trainer.last_step, found and f"validation RMSE {found.rmse:.4f}")
 
     engine = Network(net, trainer.best.variables, graph)
     # A run that was stopped after its last save has no step left to time.

@@ -1,17 +1,29 @@
-"""The progress bar of a training."""
+"""The progress bar of a training or a download, on standard error."""
 
 import sys
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-# In a notebook with no ipywidgets the bar is text, which needs no warning.
-with warnings.catch_warnings(action="ignore"):
-    from tqdm.auto import tqdm
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 
 
-def step_bar(first: int, last: int, shown: bool | None) -> Any:
-    """With `shown` None, the bar appears in a terminal or notebook."""
-    if shown is None and "ipykernel" in sys.modules:  # whose output is no terminal
-        shown = True
-    hidden = None if shown is None else not shown
-    return tqdm(total=last, initial=first, unit="step", disable=hidden, leave=False)
+@contextmanager
+def progress_bar(shown: bool | None = None) -> Iterator[Any]:
+    """Gives `show(completed, total, note)`. By default the bar is in terminals and notebooks."""
+    if shown is None:
+        shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+    # A notebook gets the same text, so it needs no widgets.
+    console = Console(stderr=True, force_jupyter=False, force_terminal=True)
+    columns = *Progress.get_default_columns()[1:], MofNCompleteColumn(), "{task.description}"
+    bar = Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not shown
+    )
+    task = bar.add_task("", total=None)
+
+    def show(completed: int, total: int | None, note: str | None = None) -> None:
+        bar.update(task, completed=completed, total=total, description=note)
+
+    with bar:
+        yield show

@@ -6,14 +6,12 @@ import gc
 import logging
 import os
 import sys
-import threading
 from typing import Any
 
 import platformdirs
 lazy import jax
 lazy from jax._src import hardware_utils
 lazy from jax.experimental.compilation_cache import compilation_cache
-lazy from tqdm import tqdm
 
 from graphrec_jax.cli.output import note
 lazy from graphrec_jax.graph.hosts import all_share
@@ -39,8 +37,6 @@ def stop_quietly() -> None:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = hook
-    # The bar's own lock is a semaphore, which Python reports as leaked after SIGTERM.
-    tqdm.set_lock(threading.RLock())
 
 
 def start_jax(devices: int | None = None) -> None:

@@ -7,12 +7,14 @@ import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import platformdirs
 lazy import pooch
 
 from graphrec_jax.errors import InputError
+from graphrec_jax.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,14 @@ def _download(publication: Publication, path: Path) -> None:
     """Pooch gives a download its name only once it is whole, and tries again after a ValueError."""
 
     def download(url: str, temporary: str, cache: Any) -> None:
-        pooch.HTTPDownloader(progressbar=True)(url, temporary, cache)
+        with progress_bar(True) as show, open(temporary, "wb") as file:
+            meter: Any = SimpleNamespace(reset=file.flush, close=file.flush)
+            meter.update = lambda _: show(file.tell(), meter.total or None, "bytes")
+            pooch.HTTPDownloader(meter, chunk_size=1 << 16)(url, file, cache)
         if not _is_sound(Path(temporary), publication):
             raise ValueError("what the server sent is damaged or is another file")
 
-    with warnings.catch_warnings(action="ignore"):  # its tqdm asks notebooks for ipywidgets
+    with warnings.catch_warnings(action="ignore"):  # any tqdm that it finds wants widgets
         urls = {path.name: publication.url}
         cache = pooch.Pooch(path.parent, "", {path.name: None}, urls, retry_if_failed=_RETRIES)
     cache.fetch(path.name, downloader=download)

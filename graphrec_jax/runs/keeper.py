@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from tqdm import tqdm
-
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import from_leader, highest, leads
@@ -120,4 +118,4 @@ def run_and_save(
     writer.wait()
     if signals and leads():
         saved = f"Saved step {trainer.step:,} in {writer.top.name}; --resume continues."
-        tqdm.write(saved + " The earlier run serves until then." * writer.replaces, sys.stderr)
+        print(saved + " The earlier run serves until then." * writer.replaces, file=sys.stderr)

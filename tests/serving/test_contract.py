@@ -1,4 +1,4 @@
-"""What every model does, whatever is inside it."""
+"""What every model does, whatever is inside it. tests/scaling runs them on several devices."""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +6,10 @@ import pytest
 
 import graphrec_jax as gr
 from graphrec_jax.settings import PRESETS
-from tests.serving.shared import DATA, everything, trained
+from tests.serving.shared import DATA, chosen, everything, reopened, stopped, trained
 
 MODELS = [(name, "default") for name in PRESETS if "task" not in PRESETS[name]["default"]]
-MODELS.append(("graphrec", "paper"))
+MODELS += [("graphrec", "paper"), ("own", "default"), ("replaced", "paper")]
 USERS, ITEMS = DATA.users.labels, DATA.items.labels
 
 
@@ -61,12 +61,26 @@ def test_recommend_equals_brute_force(model):
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
     model.save(tmp_path / "run")
-    loaded = gr.Recommender.load((tmp_path / "run").rename(tmp_path / "moved"))
+    loaded = reopened((tmp_path / "run").rename(tmp_path / "moved"), model)
     np.testing.assert_array_equal(everything(loaded), everything(model))
     assert (loaded.settings, loaded.report) == (model.settings, model.report)
     assert loaded.recommend().equals(model.recommend())
     assert loaded.history == model.history
     assert loaded.evaluate().rmse == model.report.test.rmse
+
+
+@pytest.mark.parametrize("names", MODELS, ids="-".join)
+def test_a_stopped_run_resumes_to_the_same_model(names, tmp_path):
+    whole = trained(*names)
+    if whole.report.steps > 10:
+        assert stopped(tmp_path, **chosen(*names)).report is None
+    else:  # there is no step to stop at, so it is cut off before its report
+        gr.fit(DATA, out=tmp_path, **chosen(*names))
+        (tmp_path / "report.json").unlink()
+    resumed = gr.fit(DATA, out=tmp_path, resume=True, **chosen(*names))
+    assert resumed.report.resumed_from == min(10, whole.report.steps)
+    assert (resumed.report.steps, resumed.report.test) == (whole.report.steps, whole.report.test)
+    np.testing.assert_array_equal(everything(resumed), everything(whole))
 
 
 def test_added_ids_become_known_and_stay_so_when_saved(model, tmp_path):
@@ -80,9 +94,7 @@ def test_added_ids_become_known_and_stay_so_when_saved(model, tmp_path):
     assert not grown.recommend("new", n=1000, min_ratings=0)["item"].isin(ratings["item"]).any()
     np.testing.assert_array_equal(everything(model), before)
     grown.save(tmp_path)
-    np.testing.assert_array_equal(
-        gr.Recommender.load(tmp_path).predict(*query), grown.predict(*query)
-    )
+    np.testing.assert_array_equal(reopened(tmp_path, model).predict(*query), grown.predict(*query))
     if model.settings.model != "mean":
         assert abs(grown.predict("new", ITEMS) - model.predict("new", ITEMS)).max() > 1e-4
     if model.settings.model in ("graphrec", "biases") and model.settings.preset == "default":

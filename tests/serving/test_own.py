@@ -12,9 +12,7 @@ import graphrec_jax as gr
 from graphrec_jax import fitting
 from graphrec_jax.own import describe, resolve
 from tests.serving.own import Levels, Normed
-from tests.serving.shared import DATA, everything, stopped
-
-SHORT = {"max_steps": 20, "evaluate_every": 10}
+from tests.serving.shared import DATA, SHORT, everything, stopped, trained
 
 
 @cache
@@ -151,7 +149,7 @@ def test_an_optimiser_sees_names_keeps_its_state_and_leaves_solved_parameters_al
 
 
 def test_start_moves_each_ids_weights_to_its_new_row_and_keeps_its_split(tmp_path):
-    first = gr.fit(DATA, model=Normed(), **SHORT)
+    first = trained("own")
     new = pd.DataFrame({"user": range(1000, 1040), "item": "new", "rating": 4.0})
     more = gr.load(pd.concat([new, DATA.to_frame()[::-1]]), trust=DATA.links_frame())
     harmful = {"optimiser": optax.sgd(30.0), "max_steps": 1, "out": tmp_path}
