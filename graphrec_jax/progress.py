@@ -16,7 +16,7 @@ def progress_bar(shown: bool | None = None) -> Iterator[Any]:
         shown = sys.stderr.isatty() or "ipykernel" in sys.modules
     # A notebook gets the same text, so it needs no widgets.
     console = Console(stderr=True, force_jupyter=False, force_terminal=True)
-    columns = *Progress.get_default_columns()[1:], MofNCompleteColumn(), "{task.description}"
+    columns: Any = *Progress.get_default_columns()[1:], MofNCompleteColumn(), "{task.description}"
     bar = Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not shown
     )

@@ -12,6 +12,7 @@ collect_less()
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/jax")
 )
+os.environ["TERM"] = "xterm"  # a dumb terminal gets no progress bar
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -14,10 +13,6 @@ with progress_bar() as show:
 
 
 def test_a_notebook_without_widgets_gets_a_text_bar_and_no_warning():
-    result = subprocess.run(
-        [sys.executable, "-c", IN_A_BARE_NOTEBOOK],
-        capture_output=True,
-        env=os.environ | {"TERM": "xterm"},
-    )
+    result = subprocess.run([sys.executable, "-c", IN_A_BARE_NOTEBOOK], capture_output=True)
     assert b"3/7" in result.stderr
     assert b"Warning" not in result.stderr

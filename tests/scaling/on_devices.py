@@ -2,17 +2,13 @@
 
 import pickle
 import shutil
-import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import jax
 import numpy as np
 
 import graphrec_jax as gr
-from graphrec_jax import fitting
 from graphrec_jax.cli.runtime import collect_less
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.graph.mesh import device_mesh, put
@@ -24,6 +20,7 @@ from graphrec_jax.train import predict
 from graphrec_jax.train.loop import Trainer
 from graphrec_jax.train.memory import least_bytes
 from graphrec_jax.train.step import Method, Rates, init_state, train_step, train_until
+from tests.serving import shared
 
 # No count here, nor that of the training ratings, is a multiple of 4.
 DATA = generate(users=301, items=413, ratings=4999, links=777)
@@ -66,7 +63,9 @@ def trained(devices):
 
 def merged(devices):
     """An ensemble, on a graph whose items with one rating share rows."""
-    model = gr.fit(SPARSE, devices=devices, members=2, steps=3, features=4, social=False)
+    model = gr.fit(
+        SPARSE, devices=devices, members=2, steps=3, features=4, social=False, task="rating"
+    )
     assert model.engine.graph.condensed is not None
     ratings = SPARSE.to_frame()
     return model.predict(ratings["user"], ratings["item"])
@@ -94,15 +93,17 @@ def targets_of_a_masked_graph(devices):
 
 def moved(folder):
     """Stopped on 8 devices, resumed on 4, and served on 1 and on all."""
-    row = fitting.history_row
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    stop = patch.object(fitting, "history_row", lambda e: signal.raise_signal(2) or row(e))
-    with stop, suppress(KeyboardInterrupt):
-        gr.fit(DATA, out=folder, **SETTINGS)
+    shared.stopped(folder, DATA, **SETTINGS)
     report = gr.fit(DATA, out=folder, resume=True, devices=4, **SETTINGS).report
     served = [answers(gr.Recommender.load(folder, devices=devices)) for devices in (1, None)]
     shutil.rmtree(folder)
     return report, served
+
+
+def on_four(names):
+    """One of the contract's models, trained and served on four devices."""
+    model = gr.fit(shared.DATA, devices=4, task="rating", **shared.chosen(*names))
+    return model.engine.mesh.size, shared.everything(model)
 
 
 def for_tpu(devices):
@@ -151,6 +152,7 @@ if __name__ == "__main__":
             answers(gr.fit(DATA, model="centrality", centrality_rule="mean", devices=devices))
             for devices in (1, None)
         ],
+        "contract": {names: on_four(names) for names in shared.MODELS[1:]},
         "tpu": {devices: for_tpu(devices) for devices in (1, 8)},
     }
     Path(sys.argv[1]).write_bytes(pickle.dumps(found))

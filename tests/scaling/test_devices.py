@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.serving.shared import MODELS, everything, trained
+
 
 @pytest.fixture(scope="module")
 def found(environment, tmp_path_factory):
@@ -38,10 +40,17 @@ def test_losses_gradients_and_answers_match_one_device(found, devices):
 
 @pytest.mark.parametrize("devices", [1, 4, 8])
 def test_a_device_holds_its_share_and_compiles_the_step_once(found, devices):
-    trained = found["trained"][devices]
-    assert trained["shares"] == [1 / devices] * 2
-    assert trained["compilations"] == 1
-    assert trained["bytes"] / 20 < trained["least_bytes"] < trained["bytes"]
+    run = found["trained"][devices]
+    assert run["shares"] == [1 / devices] * 2
+    assert run["compilations"] == 1
+    assert run["bytes"] / 20 < run["least_bytes"] < run["bytes"]
+
+
+@pytest.mark.parametrize("names", MODELS[1:], ids="-".join)  # the first has the tests above
+def test_every_model_matches_one_device(found, names):
+    devices, predictions = found["contract"][names]
+    assert devices == 4
+    assert_allclose(predictions, everything(trained(*names)), atol=2e-3)
 
 
 def test_an_ensemble_on_merged_items_matches_one_device(found):

@@ -13,6 +13,7 @@ from graphrec_jax import fitting
 from graphrec_jax.data.ids import Ids
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.own import describe
+from graphrec_jax.settings import PRESETS
 from tests.serving.own import DotAttention, Normed
 
 AWKWARD = ["=1+1", 'say "hi"', "a,b", "[red]x[/red]", "007", "two\nlines", "<r>x</r>", "NA", "é"]
@@ -24,6 +25,8 @@ DATA = replace(_plain, items=Ids(pd.Index(AWKWARD + [f"i{n}" for n in range(len(
 
 SHORT = {"max_steps": STEPS, "evaluate_every": 10}
 OWN = {"own": Normed(), "replaced": gr.GraphRec(paper=True, attention=DotAttention, social=False)}
+MODELS = [(name, "default") for name in PRESETS if "task" not in PRESETS[name]["default"]]
+MODELS += [("graphrec", "paper"), ("own", "default"), ("replaced", "paper")]
 
 
 def chosen(model="graphrec", preset="default"):

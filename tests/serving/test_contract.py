@@ -5,11 +5,8 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.settings import PRESETS
-from tests.serving.shared import DATA, chosen, everything, reopened, stopped, trained
+from tests.serving.shared import DATA, MODELS, chosen, everything, reopened, stopped, trained
 
-MODELS = [(name, "default") for name in PRESETS if "task" not in PRESETS[name]["default"]]
-MODELS += [("graphrec", "paper"), ("own", "default"), ("replaced", "paper")]
 USERS, ITEMS = DATA.users.labels, DATA.items.labels
 
 
