@@ -98,15 +98,7 @@ def fit(
     started = time.perf_counter()
     inherited = {} if start is None else kind_of(start)
     settings, own = resolve(**(chosen if "model" in chosen else inherited | chosen))
-    given = data
-    data = with_split(data, valid, test, train_ratio, settings.seed, split)
-    is_unsplit = valid is test is None and (given.part is None or not given.part.any())
-    if start:
-        data = kept_apart(data, start, is_unsplit and split == "random" and train_ratio < 1)
-    if train_ratio == 1 and valid is test is None and not is_unsplit:
-        _LOG.warning(
-            "The data's own held-out sets stay held out; replace(data, part=None) drops them."
-        )
+    data = _split(data, valid, test, start, train_ratio, settings.seed, split)
     settings = _for_data(settings, data)
     job = Job(data, settings, own, start, device_mesh(devices), progress, checkpoint_every)
     _check(job, out is not None, resume, overwrite)
@@ -119,6 +111,25 @@ def fit(
         trained = time.perf_counter()
         model = _add_parts(job, model)
         return replace(model, report=_finish(job, model, report, started, loaded, trained))
+
+
+def _split(
+    data: Dataset,
+    valid: Any,
+    test: Any,
+    start: Recommender | None,
+    ratio: float,
+    seed: int,
+    by: str,
+) -> Dataset:
+    parted = with_split(data, valid, test, ratio, seed, by)
+    came_split = data.part is not None and data.part.any()
+    if came_split and ratio == 1:
+        _LOG.warning(
+            "The data's own held-out sets stay held out; replace(data, part=None) drops them."
+        )
+    is_drawn = valid is test is None and not came_split and by == "random" and ratio < 1
+    return kept_apart(parted, start, is_drawn) if start else parted
 
 
 def _for_data(settings: Settings, data: Dataset) -> Settings:
