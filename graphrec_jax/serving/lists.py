@@ -30,10 +30,10 @@ def recommend(
         raise InputError(f"by must be choice or rating, not {by!r}")
     if by == "rating" and choices.settings.task == "ranking":
         raise InputError("this model predicts no ratings, so its lists are by choice alone")
-    if min_ratings is None and candidates is None:
-        history = choices.history
-        min_ratings = catalogue.min_ratings if by == "rating" else history.usual_count
-    wanted = _eligible(catalogue, candidates, exclude, min_ratings or 0)
+    if min_ratings is None:
+        usual = catalogue.min_ratings if by == "rating" else choices.history.usual_count
+        min_ratings = usual if candidates is None else 0
+    wanted = _eligible(catalogue, candidates, exclude, min_ratings)
     labels = data.users.labels if users is None else distinct(users, "user")
     user_index = data.users.lookup(labels)
     if (user_index >= 0).all():

@@ -140,6 +140,8 @@ def climb(start: Values, attempt: Callable[[Values, Values | None], Trial]) -> I
 
 
 def _free_knobs(start: Settings, fixed: Values) -> list[str]:
+    if start.task == "ranking":
+        raise InputError("lists have nothing to tune: `train` fits their weights on validation")
     if not (tuned := entry_of(start).tuned):
         others = [name for name, entry in MODELS.items() if entry.tuned and entry.net]
         raise InputError(f"{start.model} has nothing to tune; these do: {', '.join(others)}")

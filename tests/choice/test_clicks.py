@@ -22,6 +22,8 @@ ONCE = [[1, 10, 1], [2, 11, 1]]
         ("user,item\n1,10\n2,11\n", None, ONCE),
         ("item_id\tuser_id\n10\t1\n11\t2\n", None, ONCE),
         ("who;what\n1;10\n2;11\n", None, ONCE),
+        (",user,item\n0,1,10\n1,2,11\n", None, ONCE),
+        ("a,b,c\n978300760,1,10\n978300761,2,11\n", "b,c,a", ONCE),
         ("1 10\n2 11\n", None, ONCE),
         ("ann,Up\nbob,The Fly\n", None, [["ann", "Up", 1], ["bob", "The Fly", 1]]),
         ("user,item\nann,Up\nbob,Jaws\n", None, [["ann", "Up", 1], ["bob", "Jaws", 1]]),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphrec_jax.data.read.columns import find_columns, live_columns
+from graphrec_jax.data.read.columns import chosen_columns, find_columns, live_columns
 from graphrec_jax.data.read.matrix import is_narrow_matrix
 from graphrec_jax.data.read.rows import Edges, to_edges
 from graphrec_jax.data.read.schemas import CHOICES, Schema, matching
@@ -16,7 +16,8 @@ def are_choices(table: Table, schema: Schema) -> bool:
     """Whether no column can be the rating. A column that may be one is never passed over."""
     header = table.header or []
     if schema.chosen:
-        return len(schema.chosen) == 2
+        third = chosen_columns(table, schema).get("rating")
+        return third is None or (len(schema.chosen) == 3 and are_times(table.cells[third]))
     if table.is_matrix or is_narrow_matrix(table) or matching("rating", header):
         return False
     ids = matching("user", header) + matching("item", header)
@@ -31,8 +32,9 @@ def are_choices(table: Table, schema: Schema) -> bool:
 
 def to_choices(table: Table, schema: Schema) -> Edges:
     """A row with a count of 0 is left out."""
-    schema = replace(CHOICES, chosen=schema.chosen, encoding=schema.encoding)
-    roles = find_columns(table, schema)
+    time = chosen_columns(table, schema).get("rating")
+    schema = replace(CHOICES, chosen=schema.chosen[:2], encoding=schema.encoding)
+    roles = find_columns(table, schema) | ({} if time is None else {"time": time})
     third = live_columns(table)[2:3]
     if third and not (schema.chosen or "count" in roles or third[0] in roles.values()):
         roles["count"] = third[0]

@@ -18,7 +18,7 @@ _TELLING = ("user", "item", "rating", "time", "factor", "other")
 
 def find_columns(table: Table, schema: Schema) -> Roles:
     """The position of every required role, and of the optional ones that the table has."""
-    roles = _chosen(table, schema)
+    roles = chosen_columns(table, schema)
     header = table.header or []
     for role in schema.roles[len(roles) :]:
         found = matching(role, header, list(roles.values()))
@@ -39,7 +39,7 @@ def find_columns(table: Table, schema: Schema) -> Roles:
     return roles
 
 
-def _chosen(table: Table, schema: Schema) -> Roles:
+def chosen_columns(table: Table, schema: Schema) -> Roles:
     roles = {}
     header = table.header or []
     for role, choice in zip(schema.roles, schema.chosen, strict=False):

@@ -37,8 +37,10 @@ def find_header(rows: Sequence[Row], schema: Schema) -> tuple[Row | None, int]:
     A row that resembles the rows below it is never passed over, so a faulty first row is reported
     and not taken for a title.
     """
-    if rows and "rating" in schema.required and commonest(map(len, rows)) == 2:
-        schema = replace(CHOICES, chosen=schema.chosen)
+    if rows and "rating" in schema.required and not any(map(schema.is_named_by, rows)):
+        choices = replace(CHOICES, chosen=schema.chosen)
+        if commonest(map(len, rows)) == 2 or choices.is_named_by(rows[0]):
+            schema = choices
     if rows and len(rows[0]) > 2 and rows[0] == ["", *numbered(len(rows[0]) - 1)]:
         return rows[0], 1
     if rows and _holds_known_ids(rows[0], schema):
