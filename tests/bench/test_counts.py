@@ -96,12 +96,19 @@ def test_a_gather_among_cards_exchanges_the_whole_array():
 
 
 @pytest.mark.parametrize(
-    ("shape", "factor"),
-    [((16, 256), 1), ((1024, 16), 8), ((2, 1024), 4), ((3, 1024, 1, 64), 2), ((100,), 1.28)],
+    ("shape", "factors"),
+    [
+        ((16, 256), (1, 1)),
+        ((1024, 16), (8, 1)),
+        ((2, 1024), (4, 4)),
+        ((3, 1024, 1, 64), (2, 1)),
+        ((100,), (1.28, 1.28)),
+    ],
 )
-def test_padding_fills_tiles_of_8_by_128(shape, factor):
+def test_padding_fills_tiles_of_8_by_128(shape, factors):
     lowered = jax.jit(jnp.sin).lower(jax.ShapeDtypeStruct(shape, jnp.float32))
-    assert padding(lowered.compiler_ir("hlo").get_hlo_module(), 1)["tpu_padding"] == factor
+    found = padding(lowered.compiler_ir("hlo").get_hlo_module(), 1)
+    assert (found["tpu_padding"], found["tpu_padding_reordered"]) == factors
 
 
 def test_padding_names_a_narrow_array_inside_the_program():
