@@ -33,9 +33,8 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def is_narrow_on_gpu(width: int) -> bool:
-    """Whether rows this wide are too narrow for a GPU's matrix units to beat its memory."""
-    return jax.default_backend() == "gpu" and width <= 32
+def on_gpu() -> bool:
+    return jax.default_backend() == "gpu"
 
 
 class Compiled:

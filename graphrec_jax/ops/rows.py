@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from graphrec_jax.graph.mesh import SPLIT, WHOLE, lay_out, mesh_of
-from graphrec_jax.ops.compiler import is_narrow_on_gpu, on_cpu
+from graphrec_jax.ops.compiler import on_cpu, on_gpu
+
+# The widest rows that a GPU adds up column by column, and the widest whose sum it fuses.
+_UNROLLED, _FUSED = 8, 16
 
 
 def take_rows(table: jax.Array, index: jax.Array) -> jax.Array:
@@ -65,29 +68,29 @@ def _from_readers(readers: jax.Array, cotangent: jax.Array) -> tuple[jax.Array, 
 _take_known.defvjp(lambda table, index, readers: (take_rows(table, index), readers), _from_readers)
 
 
-def tile_sums(term: Callable[..., Any], *slots: Any) -> Any:
-    """The float32 sums, over each tile, of the arrays `term(*slots)`. Slots are `[tiles, width]`.
+def tile_sums(term: Callable[..., jax.Array], *slots: Any) -> jax.Array:
+    """The float32 sum, over each tile, of `term(*slots)`. Slots are `[tiles, width]`.
 
     `term` gets some of the columns, and returns `[tiles, columns, ...]`.
     """
     if not on_cpu():
-        return jax.tree.map(lambda x: x.sum(1, jnp.float32), term(*slots))
+        return term(*slots).sum(1, jnp.float32)
 
     # Written out column by column, the sum fuses into one loop that stores no gathered row.
     @jax.jit(inline=True)  # traced once
-    def column(slots: Any) -> Any:
-        return jax.tree.map(lambda x: x[:, 0].astype(jnp.float32), term(*slots))
+    def column(slots: Any) -> jax.Array:
+        return term(*slots)[:, 0].astype(jnp.float32)
 
     slots = tuple(jnp.broadcast_arrays(*slots))
     columns = [column([x[:, j : j + 1] for x in slots]) for j in range(slots[0].shape[1])]
-    return jax.tree.map(lambda *terms: reduce(jax.lax.add, terms), *columns)
+    return reduce(jax.lax.add, columns)
 
 
 def row_sums(rows: jax.Array) -> jax.Array:
     """`rows.sum(-1)` in float32. As a product, a CPU fuses it with the work that makes the rows."""
-    if is_narrow_on_gpu(4 * rows.shape[-1]):  # so few fuse even with the transposes of a `vmap`
+    if on_gpu() and rows.shape[-1] <= _UNROLLED:  # these fuse even with the transposes of a `vmap`
         return reduce(jnp.add, jnp.unstack(rows.astype(jnp.float32), axis=-1))
-    if is_narrow_on_gpu(2 * rows.shape[-1]):
+    if on_gpu() and rows.shape[-1] <= _FUSED:
         # XLA gives a power of two a kernel of its own, and fuses any other length.
         rows = jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, 1)])
     if not on_cpu():
