@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax.data.synthetic import generate
+from benchmarks.link_weights import variants
 from graphrec_jax.models.trust import Trust
 from graphrec_jax.ops.attend import Plain, attend
 from tests.core.graphs import awkward
@@ -17,16 +17,6 @@ from tests.serving.shared import DATA
 
 def weighed(data, weight):
     return replace(data, link_weight=np.resize(np.float32(weight), len(data.truster)))
-
-
-def among_strangers(data, rng):
-    """Three random links of less weight for each of the data's own."""
-    links = data.links_frame()
-    strays = pd.concat([links] * 3)
-    strays["trustee"] = rng.choice(data.users.labels, len(strays))
-    strays["weight"] = rng.uniform(1, 60, len(strays))
-    links["weight"] = rng.uniform(60, 100, len(links))
-    return gr.load(data, trust=pd.concat([strays, links]))
 
 
 @pytest.mark.parametrize(("platform", "scored"), [("cpu", True), ("cpu", False), ("gpu", True)])
@@ -86,11 +76,10 @@ def test_a_model_trained_on_equal_weights_counts_later_links_once():
 
 def test_weights_that_mark_the_informative_links_lower_the_error():
     """They are distances here, so the model must also turn its first guess round."""
-    rng = np.random.default_rng(0)
-    data = among_strangers(generate(users=4000, items=300, ratings=14_000, links=40_000), rng)
+    data = variants()
     marked, shuffled = (
-        gr.fit(weighed(data, weight), members=1, task="rating").report.test.rmse
-        for weight in (1 / data.link_weight, rng.permutation(data.link_weight))
+        gr.fit(data[name], members=1, task="rating").report.test.rmse
+        for name in ("distances", "shuffled weights")
     )
     assert marked < 0.96 * shuffled
 

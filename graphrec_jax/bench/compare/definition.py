@@ -35,6 +35,8 @@ def definition(value: Any, inside: tuple[int, ...] = ()) -> Any:
         parts = value.func, value.args, value.keywords
     elif isinstance(value, dict | tuple | list):
         parts = value.items() if isinstance(value, dict) else value
+    elif isinstance(value, set | frozenset):  # whose order differs between processes
+        parts = sorted(value, key=repr)
     elif isinstance(value, np.ndarray | jax.Array):
         return np.asarray(value).tobytes()
     else:
