@@ -23,6 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Add --inplace to keep the outputs.
 notebooks: .venv/installed-dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter-execute notebooks/*.ipynb
 
