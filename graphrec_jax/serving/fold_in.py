@@ -24,7 +24,7 @@ _PENALTY = 20.0  # against the squared error in standard deviations
 def fold_in(predictor: Predictor, graph: Graph) -> None:
     """Correct the tastes in `predictor` of users who have become frequent since training."""
     trained_on = np.asarray(graph.vocabulary.users.degree, np.int64)
-    if "taste" not in predictor.users or graph.size == trained_on.sum():
+    if not {"taste", "unit"} <= set(predictor.users) or graph.size == trained_on.sum():
         return
     user, item, rating = (x[: graph.size] for x in jax.tree.leaves(fetch(graph.padded_ratings)))
     is_new = (trained_on < FREQUENT) & (np.bincount(user, minlength=len(trained_on)) >= FREQUENT)

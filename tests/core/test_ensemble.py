@@ -1,6 +1,4 @@
 import json
-import signal
-from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -8,10 +6,10 @@ import pandas as pd
 import pytest
 
 import graphrec_jax as gr
-from graphrec_jax import fitting
 from graphrec_jax.serving.engines import Network
 from graphrec_jax.settings import make_settings
 from tests.core.test_condensed import long_tailed
+from tests.serving.shared import stopped
 
 DATA = long_tailed(0)
 SETTINGS = {
@@ -60,11 +58,7 @@ def test_it_recommends_and_takes_new_users(model):
 
 
 def test_it_resumes_with_its_own_size_and_opens(model, tmp_path):
-    row = fitting.history_row
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    stop = patch.object(fitting, "history_row", lambda e: signal.raise_signal(2) or row(e))
-    with stop, pytest.raises(KeyboardInterrupt):
-        gr.fit(DATA, members=2, out=tmp_path, **SETTINGS)
+    stopped(tmp_path, DATA, members=2, **SETTINGS)
     assert gr.fit(DATA, out=tmp_path, resume=True, **SETTINGS).report.resumed_from == 2
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["members"] == 2
     np.testing.assert_array_equal(

@@ -7,11 +7,9 @@ import pytest
 import graphrec_jax as gr
 from graphrec_jax.data.dataset import TRAIN
 from graphrec_jax.data.split import assign_parts
-from graphrec_jax.data.synthetic import generate
 from graphrec_jax.models.biases import BiasSolver, fit_biases
 from tests.core.graphs import all_pairs, awkward
-
-SMALL = generate(users=150, items=100, ratings=3000, links=600)
+from tests.serving.shared import DATA as SMALL
 
 
 def predictions(model):

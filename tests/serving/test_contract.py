@@ -1,10 +1,13 @@
 """What every model does, whatever is inside it. tests/scaling runs them on several devices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import graphrec_jax as gr
+from graphrec_jax.data.ids import Ids
 from tests.serving.shared import DATA, MODELS, chosen, everything, reopened, stopped, trained
 
 USERS, ITEMS = DATA.users.labels, DATA.items.labels
@@ -78,6 +81,23 @@ def test_a_stopped_run_resumes_to_the_same_model(names, tmp_path):
     assert resumed.report.resumed_from == min(10, whole.report.steps)
     assert (resumed.report.steps, resumed.report.test) == (whole.report.steps, whole.report.test)
     np.testing.assert_array_equal(everything(resumed), everything(whole))
+
+
+@pytest.mark.parametrize(
+    "names", [x for x in MODELS if x[0] in ("graphrec", "mf", "replaced")], ids="-".join
+)
+def test_weights_carry_over_to_data_that_numbers_its_ids_anew(names):
+    first = trained(*names)
+    again = replace(
+        DATA,
+        users=Ids(USERS[::-1]),
+        items=Ids(ITEMS[::-1]),
+        **{x: len(USERS) - 1 - getattr(DATA, x) for x in ("user_index", "truster", "trustee")},
+        **{x: len(ITEMS) - 1 - getattr(DATA, x) for x in ("item_index", "factor_item")},
+    )
+    still = {"learning_rate": 0, "table_learning_rate": 0, "max_steps": 1, "task": "rating"}
+    found = gr.fit(again, start=first, **still)
+    np.testing.assert_allclose(everything(found), everything(first), atol=1e-3)
 
 
 def test_added_ids_become_known_and_stay_so_when_saved(model, tmp_path):
