@@ -1,5 +1,9 @@
-"""`Dataset` to `Graph`, by counting sorts: no Python loop over nodes or edges."""
+"""`Dataset` to `Graph`, by counting sorts: no Python loop over nodes or edges.
 
+A host sorts all the ratings, in 18 bytes each, and then lays out only its own devices' blocks.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +17,7 @@ from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.graph import Condensed, Graph, Opinions, Ratings, Senders
 from graphrec_jax.graph.merge import merge_items
-from graphrec_jax.graph.mesh import WHOLE, device_count, put
+from graphrec_jax.graph.mesh import WHOLE, device_count, put, put_shares
 from graphrec_jax.graph.scale import find_scale
 from graphrec_jax.graph.segments import Segments, build_segments, next_multiple, round_up
 from graphrec_jax.graph.vocabulary import FREQUENT, Roster, Vocabulary, make_roster
@@ -49,11 +53,13 @@ def build_graph(
     user_rows, item_rows = (round_up(len(ids) + 1, devices) for ids in (data.users, data.items))
 
     by_user = _by_row(data.user_index, data.item_index, data.rating, (user_rows, item_rows))
-    user_degree = np.diff(by_user.indptr)
-    user = np.repeat(np.arange(user_rows, dtype=np.int32), user_degree)
-    item, rating = by_user.indices, by_user.data
-    edge = np.arange(len(rating), dtype=np.int32)
-    by_item = sparse.csr_array((edge, item, by_user.indptr), by_user.shape).tocsc()
+    user_degree, item, rating = (
+        np.diff(by_user.indptr),
+        by_user.indices.astype(np.int32, copy=False),
+        by_user.data,
+    )
+    edge = partial(_numbers, len(data))
+    by_item = sparse.csr_array((edge(slice(None)), item, by_user.indptr), by_user.shape).tocsc()
     item_degree = np.diff(by_item.indptr)
 
     if vocabulary is None:
@@ -68,7 +74,22 @@ def build_graph(
 
     level, levels = scale.level_of(rating), np.asarray(scale.levels)
     item_opinions, item_source = _opinions(item, level, items, levels, mesh)
-    user_opinions, user_source = _opinions(user, level, users, levels, mesh)
+    user_opinions, user_source = _opinions(
+        by_item.indices, level[by_item.data], users, levels, mesh
+    )
+
+    def rated(row: Callable[[slice], Indices], source: Indices, *columns: Any) -> Segments:
+        return lay_out(user_degree, row, lambda some: source[row(some), level[some]], *columns)
+
+    def raters(columns: sparse.csc_array, hidden_by: Any) -> Segments:
+        user, edge = columns.indices, columns.data
+        return lay_out(
+            np.diff(columns.indptr),
+            user,
+            lambda some: user_source[user[some], level[edge[some]]],
+            lambda some: rating[edge[some]],
+            hidden_by,
+        )
 
     def plain(
         owner: Indices, neighbour: Indices, shape: tuple[int, int], weight: Any = None
@@ -84,38 +105,55 @@ def build_graph(
         merged = merge_items(by_item, rating, items, devices)
         if merged is None:
             return None
-        row, kept, roster = merged.row[item], merged.raters, items.merged(merged.items, merged.row)
-        opinions, source = _opinions(row, level, roster, levels, mesh)
-        rated = lay_out(user_degree, row, source)
-        hidden_by = np.where(merged.edge[item[kept]] == kept, len(data), kept)
+        kept, roster = by_item[:, merged.items], items.merged(merged.items, merged.row)
+        opinions, source = _opinions(merged.row[item], level, roster, levels, mesh)
+        by_row = rated(lambda some: merged.row[item[some]], source)
+
+        def hidden_by(some: slice) -> Indices:
+            edge = kept.data[some]
+            return np.where(merged.edge[item[edge]] == edge, len(data), edge)
+
         return Condensed(
             row=put(merged.row, mesh),
             edge=put(merged.edge, mesh),
-            neighbour=rated.neighbour,
-            source=rated.source,
-            by_source=rated.by_source,
-            raters=lay_out(merged.degree, user[kept], user_source[kept], rating[kept], hidden_by),
+            neighbour=by_row.neighbour,
+            source=by_row.source,
+            by_source=by_row.by_source,
+            raters=raters(kept, hidden_by),
             opinions=opinions,
             roster=jax.tree.map(lambda x: put(x, mesh, WHOLE), roster),
         )
 
-    order, padding = by_item.data, (0, next_multiple(len(data), devices) - len(data))
-    columns = user, item.astype(np.int32, copy=False), rating
+    def user(some: slice) -> Indices:
+        counts = np.diff(by_user.indptr.clip(some.start, some.stop))
+        return np.repeat(np.arange(user_rows, dtype=np.int32), counts)
+
+    def padded(column: Callable[[slice], NDArray[Any]]) -> jax.Array:
+        def share(some: slice) -> NDArray[Any]:
+            values = column(some)
+            return np.pad(values, (0, some.stop - some.start - len(values)))
+
+        return put_shares((next_multiple(len(data), devices),), share, mesh)
+
     return Graph(
-        rated=lay_out(user_degree, item, item_source, rating, edge),
-        raters=lay_out(item_degree, by_item.indices, user_source[order], rating[order], order),
+        rated=rated(item.__getitem__, item_source, rating, edge),
+        raters=raters(by_item, by_item.data),
         trusted=plain(data.truster, data.trustee, (user_rows, user_rows), data.link_strength),
         described=plain(data.factor_item, data.factor_index, (item_rows, len(data.factors))),
         item_opinions=item_opinions,
         user_opinions=user_opinions,
         condensed=condensed(),
-        padded_ratings=Ratings(*(put(np.pad(column, padding), mesh) for column in columns)),
+        padded_ratings=Ratings(*map(padded, (user, item.__getitem__, rating.__getitem__))),
         vocabulary=jax.tree.map(lambda x: put(x, mesh, WHOLE), Vocabulary(scale, users, items)),
         count=put(np.float32(len(data)), mesh, WHOLE),
         mean=put(np.float32(rating.mean(dtype=np.float64)), mesh, WHOLE),
         factors=len(data.factors),
         size=len(data),
     )
+
+
+def _numbers(count: int, some: slice) -> Indices:
+    return np.arange(*some.indices(count), dtype=np.int32)
 
 
 def _by_row(
@@ -131,13 +169,16 @@ def _by_row(
 
 
 def _opinions(
-    node: Indices, level: Indices, roster: Roster, values: NDArray[np.float32], mesh: Mesh | None
+    node: Indices,
+    level: NDArray[np.int8],
+    roster: Roster,
+    values: NDArray[np.float32],
+    mesh: Mesh | None,
 ) -> tuple[Opinions, NDArray[np.int32]]:
-    """The distinct (node, level) pairs, frequent nodes' first, and each edge's pair, `[edges]`."""
+    """The (node, level) pairs, frequent nodes' first, and their numbers, `[rows, levels]`."""
     levels = len(values)
-    key = node.astype(np.int64) * levels + level
     occurs = np.zeros(len(roster.degree) * levels, bool)
-    occurs[key] = True
+    occurs.reshape(-1, levels)[node, level] = True
     pairs = np.flatnonzero(occurs)
     is_frequent = np.asarray(roster.degree)[pairs // levels] >= FREQUENT
     pairs = np.concatenate([pairs[is_frequent], pairs[~is_frequent]])
@@ -168,4 +209,4 @@ def _opinions(
         by_rank=put(by_rank, mesh, WHOLE),
     )
     nodes, their_levels = (put(x, mesh) for x in padded(pairs))
-    return Opinions(nodes, their_levels, senders), number[key]
+    return Opinions(nodes, their_levels, senders), number.reshape(-1, levels)

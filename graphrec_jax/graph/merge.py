@@ -19,8 +19,6 @@ class Merged(NamedTuple):
     row: Indices  # [items]
     edge: Indices  # [items]: a merged item's rating; for the others, the number of ratings
     items: Indices  # [rows]: one of the items in each row
-    degree: Indices  # [rows]
-    raters: Indices  # [sum of degrees]: the ratings of those items, row after row
 
 
 def merge_items(
@@ -44,5 +42,4 @@ def merge_items(
     only_edge[single] = edge
     items = np.full(rows, len(degree) - 1, np.int32)
     items[: len(apart) + len(first)] = np.r_[apart, single[first]]
-    raters = np.r_[by_item[:, apart].data, edge[first]]
-    return Merged(row, only_edge, items, degree[items], raters)
+    return Merged(row, only_edge, items)

@@ -48,6 +48,19 @@ def put(array: Any, mesh: Mesh | None, spec: PartitionSpec = SPLIT) -> jax.Array
     return jax.make_array_from_callback(array.shape, NamedSharding(mesh, spec), array.__getitem__)
 
 
+def put_shares(
+    shape: tuple[int, ...], make: Callable[[slice], Any], mesh: Mesh | None
+) -> jax.Array:
+    """An array that no host holds whole: `make` gives some rows, for this host's devices alone."""
+    if mesh is None:
+        return jax.device_put(make(slice(0, shape[0])))
+
+    def share(index: Any) -> Any:
+        return make(slice(*index[0].indices(shape[0])))
+
+    return jax.make_array_from_callback(shape, NamedSharding(mesh, SPLIT), share)
+
+
 def devices_of(array: jax.Array) -> Mesh | None:
     """The mesh that `put` placed an array on. Unlike `mesh_of`, it needs a concrete array."""
     return getattr(array.sharding, "mesh", None) if array.sharding.num_devices > 1 else None

@@ -1,5 +1,7 @@
 """The rating scale, as the training ratings show it."""
 
+from typing import Any
+
 import jax
 import numpy as np
 import pandas as pd
@@ -17,13 +19,13 @@ class Scale(struct.PyTreeNode):
     high: jax.Array  # float32 []
     levels: jax.Array  # float32 [levels], increasing
 
-    def level_of(self, rating: NDArray[np.float32]) -> NDArray[np.int32]:
-        """The nearest level of each rating, `[n]`."""
+    def level_of(self, rating: NDArray[np.float32]) -> NDArray[Any]:
+        """The nearest level of each rating, int8 `[n]`."""
         levels = np.asarray(self.levels, np.float64)
         level = np.zeros(len(rating), np.int8)
         for boundary in ((levels[1:] + levels[:-1]) / 2).astype(np.float32):
             level += rating > boundary
-        return level.astype(np.int32)
+        return level
 
 
 def find_scale(rating: NDArray[np.float32]) -> Scale:

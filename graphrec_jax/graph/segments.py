@@ -10,6 +10,7 @@ counts only where `mask` is true. What any other slot holds changes no result.
 
 import dataclasses
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
@@ -17,10 +18,10 @@ import numpy as np
 from flax import struct
 from jax.sharding import Mesh
 from numpy.typing import NDArray
-from scipy import sparse
+lazy from scipy import sparse
 
 from graphrec_jax.errors import InputError
-from graphrec_jax.graph.mesh import device_count, put
+from graphrec_jax.graph.mesh import device_count, put, put_shares
 
 _WIDTHS = (1, 2, 4, 8, 16)
 # What a tile costs beyond its slots, in slots. An accelerator reads about as many indices for each.
@@ -30,6 +31,9 @@ _CPU_BLOCK_SLOTS = 1 << 14
 _ACCELERATOR_BLOCK_SLOTS = 1 << 21
 _LANES = 128  # a TPU lays arrays out in tiles of 8 by 128
 _MAX_SLOTS = np.iinfo(np.int32).max
+
+# A value for each edge: all of them, or a function that works out those of a run of edges.
+Column = NDArray[Any] | Callable[[slice], NDArray[Any]]
 
 
 class BySource(struct.PyTreeNode):
@@ -96,44 +100,41 @@ def block_shape(
 
 def build_segments(
     degree: NDArray[np.integer],  # [owners]
-    neighbour: NDArray[np.int32],  # [edges], grouped by owner
-    source: NDArray[np.int32] | None = None,  # [edges]; by default the neighbour
-    rating: NDArray[np.float32] | None = None,  # [edges]
-    edge: NDArray[np.int32] | None = None,  # [edges]
-    weight: NDArray[np.float32] | None = None,  # [edges]
+    neighbour: Column,  # grouped by owner
+    source: Column | None = None,  # by default the neighbour
+    rating: Column | None = None,
+    edge: Column | None = None,
+    weight: Column | None = None,
     *,
     width: int | None,
     block_slots: int | None,
     mesh: Mesh | None,
     for_training: bool,
 ) -> Segments:
-    """Lay out edges that are sorted by owner. With no `width`, the degrees choose it."""
-    devices = device_count(mesh)
-    tile_owner, real = _cut(degree, width or _best_width(degree))
-    shape = _shape(len(real), real.shape[1], devices, block_slots)
-    if np.prod(shape) > _MAX_SLOTS:
-        raise InputError(f"{len(neighbour):,} edges need more slots than a 32-bit index can number")
-    padding = shape[0] * shape[1] - len(real)
-    owner = np.pad(tile_owner, (0, padding), constant_values=len(degree) - 1)
-    mask = np.pad(real, ((0, padding), (0, 0))).reshape(shape)
+    """Lay out the blocks of this host's devices. With no `width`, the degrees choose it."""
+    owner, filled, shape = _cut(degree, width, device_count(mesh), block_slots)
+    starts = np.r_[0, filled.sum(1).cumsum()]  # each block's first edge
+    mask = cache(lambda blocks: _mask(filled[blocks], shape[2]))
 
-    def slots(values: NDArray[Any]) -> jax.Array:
-        padded = np.zeros(shape, np.float32 if values.dtype.kind == "f" else np.int32)
-        padded[mask] = values
-        return put(padded, mesh)
+    def slots(column: Column) -> jax.Array:
+        def share(blocks: slice) -> NDArray[Any]:
+            edges = slice(starts[blocks.start], starts[blocks.stop])
+            values = column(edges) if callable(column) else column[edges]
+            return _spread(values, mask(blocks))
 
-    neighbours, by_source = slots(neighbour), None
+        return put_shares(shape, share, mesh)
+
+    neighbours, masks, by_source = slots(neighbour), put_shares(shape, mask, mesh), None
+    sources = neighbours if source is None else slots(source)
     if for_training and mesh is None and jax.default_backend() == "cpu":
-        by_source = _by_source(
-            degree, neighbour if source is None else source, mask, width, block_slots
-        )
+        by_source = _by_source(degree, np.asarray(sources), np.asarray(masks), width, block_slots)
     return Segments(
-        owner=put(owner.reshape(shape[:2]), mesh),
+        owner=put(owner, mesh),
         neighbour=neighbours,
-        source=neighbours if source is None else slots(source),
+        source=sources,
         rating=None if rating is None else slots(rating),
         edge=None if edge is None else slots(edge),
-        mask=put(mask, mesh),
+        mask=masks,
         by_source=by_source,
         owners=len(degree),
         weight=None if weight is None else slots(weight),
@@ -145,17 +146,32 @@ def _best_width(degree: NDArray[np.integer]) -> int:
     return min(_WIDTHS, key=lambda w: int((-(-degree // w)).sum(dtype=np.int64)) * (w + cost))
 
 
-def _shape(tiles: int, width: int, devices: int, block_slots: int | None) -> tuple[int, int, int]:
-    return *block_shape(round_up(tiles), width, devices, block_slots), width
-
-
-def _cut(degree: NDArray[np.integer], width: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """Sets of these sizes as tiles: each one's set, `[tiles]`, and its mask, `[tiles, width]`."""
-    tiles_of = -(-degree // width)
-    owner = np.repeat(np.arange(len(degree), dtype=np.int32), tiles_of)
-    filled, has_edges = np.full(len(owner), width, np.int32), degree > 0
+def _cut(
+    degree: NDArray[np.integer], width: int | None, devices: int, block_slots: int | None
+) -> tuple[NDArray[np.int32], NDArray[np.int32], tuple[int, int, int]]:
+    """Sets of these sizes as tiles: each one's set and filled slots, `[blocks, tiles]`."""
+    width = width or _best_width(degree)
+    tiles_of, has_edges = -(-degree // width), degree > 0
+    used = int(tiles_of.sum(dtype=np.int64))
+    blocks, tiles = block_shape(round_up(used), width, devices, block_slots)
+    if blocks * tiles * width > _MAX_SLOTS:
+        raise InputError(f"{degree.sum():,} edges need more slots than a 32-bit index can number")
+    filled = np.zeros(blocks * tiles, np.int32)
+    filled[:used] = width
     filled[np.cumsum(tiles_of)[has_edges] - 1] = (degree[has_edges] - 1) % width + 1
-    return owner, np.arange(width, dtype=np.int32) < filled[:, None]
+    tiles_of[-1] += len(filled) - used
+    owner = np.repeat(np.arange(len(degree), dtype=np.int32), tiles_of)
+    return owner.reshape(blocks, tiles), filled.reshape(blocks, tiles), (blocks, tiles, width)
+
+
+def _mask(filled: NDArray[np.int32], width: int) -> NDArray[np.bool_]:
+    return np.tri(width + 1, width, -1, bool).take(filled, 0)
+
+
+def _spread(values: NDArray[Any], mask: NDArray[np.bool_], padding: int = 0) -> NDArray[Any]:
+    slots = np.full(mask.shape, padding, np.float32 if values.dtype.kind == "f" else np.int32)
+    slots[mask] = values
+    return slots
 
 
 def _by_source(
@@ -165,17 +181,10 @@ def _by_source(
     width: int | None,
     block_slots: int | None,
 ) -> BySource:
-    slot, starts = np.flatnonzero(mask).astype(np.int32), np.r_[0, degree.cumsum()]
+    slot, starts = np.flatnonzero(mask).astype(np.int32), np.r_[0, degree.cumsum()].astype(np.int32)
     shape = len(degree), source.max() + 1
-    edges = sparse.csr_array(
-        (slot, source, starts.astype(np.int32)), shape
-    ).tocsc()  # counting sort
-    counts = np.diff(edges.indptr)
-    tile_source, real = _cut(counts, width or _best_width(counts))
-    blocks, tiles, width = _shape(len(real), real.shape[1], 1, block_slots)
-    padding = 0, blocks * tiles - len(real)
-    real = np.pad(real, (padding, (0, 0))).reshape(blocks, tiles, width)
-    owners, slots = np.zeros(real.shape, np.int32), np.full(real.shape, -1, np.int32)
-    owners[real], slots[real] = edges.indices, edges.data
-    tile_source = np.pad(tile_source, padding, "edge").reshape(blocks, tiles)
+    edges = sparse.csr_array((slot, source[mask], starts), shape).tocsc()  # a counting sort
+    tile_source, filled, (_, _, width) = _cut(np.diff(edges.indptr), width, 1, block_slots)
+    real = _mask(filled, width)
+    owners, slots = _spread(edges.indices, real), _spread(edges.data, real, -1)
     return BySource(*jax.device_put((owners, tile_source, slots)))
