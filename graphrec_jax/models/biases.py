@@ -1,5 +1,6 @@
 """Ridge biases, `mean + user bias + item bias`: the bar that a rating model has to clear."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,6 +16,7 @@ from graphrec_jax.metrics import rmse
 _FIRST_PENALTIES = np.array([8.0, 3.0])  # users, items
 _PENALTY_STEP = 1.5
 _MOST_MOVES = 40
+_MOST_SOLVED = 2_000_000  # ratings, past which the search for penalties solves only once
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class BiasSolver:
             return np.bincount(user, weights, users), np.bincount(item, weights, items)
 
         self._degrees, self._sums = by_node(None), by_node(rating - self._mean)
-        self._last = np.zeros(users)
+        self._last, self.size = np.zeros(users), len(train)
 
     def solve(self, user_penalty: float, item_penalty: float) -> Biases:
         """Conjugate gradients for the users, from the last solution. The items follow exactly."""
@@ -67,6 +69,17 @@ class BiasSolver:
         item = (item_sums - raters @ self._last) / of_item
         return Biases(self._mean, self._last, item, *self._scale)
 
+    def near(self, *penalties: float) -> Callable[[float, float], Biases]:
+        """A quick stand-in for `solve`, which moves each side and holds the other as solved."""
+        solved = self.solve(*penalties)
+
+        def moved(*others: float) -> Biases:
+            sides = zip((solved.user, solved.item), self._degrees, penalties, others, strict=True)
+            user, item = (bias * (count + old) / (count + new) for bias, count, old, new in sides)
+            return Biases(self._mean, user, item, *self._scale)
+
+        return moved
+
 
 def choose_penalties(solver: BiasSolver, valid: Dataset) -> tuple[float, float]:
     """Climb a geometric grid to the user and item penalties with the lowest validation RMSE."""
@@ -77,10 +90,11 @@ def choose_penalties(solver: BiasSolver, valid: Dataset) -> tuple[float, float]:
 
     @cache
     def error(place: tuple[int, int]) -> float:
-        biases = solver.solve(*penalties(place))
+        biases = solve(*penalties(place))
         return float(rmse(biases.predict(valid.user_index, valid.item_index), valid.rating))
 
     here = (0, 0)
+    solve = solver.near(*penalties(here)) if solver.size > _MOST_SOLVED else solver.solve
     for _ in range(_MOST_MOVES if len(valid) else 0):
         u, i = here
         here = min([here, (u + 1, i), (u - 1, i), (u, i + 1), (u, i - 1)], key=error)
