@@ -169,7 +169,7 @@ def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
                 "the job's processes were given different data or settings; give each the same, "
                 "or pass --no-distributed to train a separate model in each"
             )
-    entry_of(settings).chooser().require_room(np.count_nonzero(np.bincount(train.item_index)))
+    entry_of(settings).chooser().require_room(int(np.count_nonzero(np.bincount(train.item_index))))
     if not entry_of(settings).solve:
         # A resumed run keeps its own number of members, which may be one.
         members = settings.members or (1 if resume else settings.usual_members(len(train)))
@@ -286,5 +286,7 @@ def _finish(
         device={"platform": device.platform, "kind": device.device_kind, "count": count},
     )
     if job.run:
+        if isinstance(model.engine, Network):
+            job.run.write_encoded(model.engine.encoded)
         job.run.write_report(report)
     return report

@@ -6,17 +6,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-import optax
+lazy import optax
 
 from graphrec_jax.errors import InputError
 from graphrec_jax.models.base import Loss, RatingModel
 from graphrec_jax.models.registry import OWN
 from graphrec_jax.settings import PACES, SHAPING, Settings, make_settings
 
+type Transformation = optax.GradientTransformation  # so that serving imports no Optax
+
 
 class Own(NamedTuple):
     model: RatingModel | None = None
-    optimiser: optax.GradientTransformation | None = None
+    optimiser: Transformation | None = None
     loss: Loss | None = None
 
 

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    found = open_run(args).explain(args.user, args.item, args.n)
+    found = open_run(args, tables=True).explain(args.user, args.item, args.n)
     tables = {name: getattr(found, name) for name in _HEADERS}
     if args.json:
         rows = {name: records(table) for name, table in tables.items()}

@@ -20,9 +20,10 @@ def add_file_arguments(parser: argparse.ArgumentParser, columns: str | None = No
     add_encoding_argument(parser)
 
 
-def open_run(args: argparse.Namespace) -> Recommender:
+def open_run(args: argparse.Namespace, tables: bool = False) -> Recommender:
+    """Only a command that goes over the graph needs the weights' `tables`."""
     start_jax(args.devices)
-    model = Recommender.load(args.folder, devices=args.devices)
+    model = Recommender._read(args.folder, None, args.devices, tables)
     if model.report is None:
         note(f"The training in {args.folder} has not finished; these are its best weights so far.")
     return model

@@ -110,6 +110,8 @@ class Dataset:
 
     def take(self, rows: NDArray[Any]) -> Dataset:
         """Some of the ratings, by position or mask, over the same ids, links and factors."""
+        if getattr(rows, "dtype", None) == np.bool_:
+            rows = np.flatnonzero(rows)  # several times faster than a mask for each column
         return replace(
             self,
             user_index=self.user_index[rows],

@@ -116,7 +116,12 @@ class Ids:
                 if long.any():
                     found[long] = self._find(_text(labels[long]))
             return found
-        return self._keys.get_indexer(_keys(labels).astype(object)).astype(np.int32)
+        keys = _keys(labels)
+        if self.labels.dtype == np.int64 and not keys.str.fullmatch("-?[0-9]{19}").any():
+            found, is_integer = np.full(len(keys), -1, np.int32), _is_integer(keys)
+            found[is_integer] = self._find(narrow(keys[is_integer]))
+            return found
+        return self._keys.get_indexer(keys.astype(object)).astype(np.int32)
 
     @cached_property
     def _keys(self) -> pd.Index:

@@ -27,9 +27,9 @@ from graphrec_jax.runs import files
 from graphrec_jax.train.snapshot import Arrays as Arrays
 from graphrec_jax.train.snapshot import snapshot
 
-_METADATA = "_CHECKPOINT_METADATA"
+METADATA = "_CHECKPOINT_METADATA"
 _COMMITTED = "commit_success.txt"  # copied last to a bucket; on a disk, Orbax renames the folder
-_PARTS = (_COMMITTED, "best", "state", _METADATA, "orbax.checkpoint")
+_PARTS = (_COMMITTED, "best", "state", METADATA, "orbax.checkpoint")
 
 
 def orbax() -> Any:
@@ -54,9 +54,9 @@ class Checkpoints:
         steps = [name for name in files.entries(self.folder) if re.fullmatch(r"0|[1-9]\d*", name)]
         return max((int(s) for s in steps if mark in files.entries(self.folder / s)), default=None)
 
-    def save(self, step: int, run: str | None, **trees: Any) -> None:
+    def save(self, step: int, run: str | None, is_final: bool = False, **trees: Any) -> None:
         """Copy the trees to the host, and write them in the background. `run` is the run's id."""
-        arrays = {name: snapshot(tree) for name, tree in trees.items()}
+        arrays = {name: snapshot(tree, is_final) for name, tree in trees.items()}
         about = {"crc32": {name: _checksum(part) for name, part in arrays.items()}, "run": run}
         # Orbax would reach a bucket through TensorFlow, if that is installed, or stale listings.
         # So it writes to the leader's disk, and that copy is sent.
@@ -65,6 +65,8 @@ class Checkpoints:
         # "data [2027]" and then writes no arrays at all. A folder for each array needs no glob.
         context = orbax().Context()
         context.array.saving.use_ocdbt = not glob.has_magic(str(local))
+        context.array.saving.use_compression = False  # weights would shrink by a tenth
+        context.memory.deepcopy_host_arrays = False  # nothing changes a snapshot
         with _writing(local), context:
             saving = ocp.save_checkpointables_async(
                 local / str(step), arrays, custom_metadata=about
@@ -92,7 +94,7 @@ class Checkpoints:
         """Those of the named trees that the checkpoint has, on the host."""
         path = self.folder / str(step)
         with files.decoding(path):
-            about = json.loads(files.required(path / _METADATA))["custom_metadata"]
+            about = json.loads(files.required(path / METADATA))["custom_metadata"]
             if about.get("run") != run:
                 raise ValueError("it belongs to another run")
             loaded = {name: _read_tree(path / name) for name in names if name in about["crc32"]}
@@ -147,5 +149,7 @@ def _read_tree(folder: epath.Path) -> Arrays:
 def _checksum(arrays: Arrays) -> int:
     checksum = 0
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), zlib.crc32(name.encode(), checksum))
+        checksum = zlib.crc32(
+            arrays[name].ravel().view("u1").data, zlib.crc32(name.encode(), checksum)
+        )
     return checksum

@@ -5,6 +5,7 @@ wherever that is installed.
 """
 
 import glob
+import io
 import os
 import re
 import textwrap
@@ -35,6 +36,16 @@ def read(path: epath.Path) -> bytes | None:
     with _looking_at(path) as storage:
         return bytes(storage.cat_file(str(path)))
     return None
+
+
+@contextmanager
+def opened(path: epath.Path) -> Iterator[Any]:
+    """A large file that must be there. From a disk, it is not held in memory."""
+    with (
+        decoding(path),
+        io.BytesIO(required(path)) if in_bucket(path) else open(path, "rb") as file,
+    ):
+        yield file
 
 
 def is_file(path: epath.Path) -> bool:

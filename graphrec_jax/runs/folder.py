@@ -6,28 +6,30 @@ import json
 import os
 import re
 import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from flax.traverse_util import flatten_dict
+from jax.sharding import Mesh
 
 from graphrec_jax.atomic import DRAFT, write_whole
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.errors import InputError
 from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.report import Report
-from graphrec_jax.runs import files
-from graphrec_jax.runs.checkpoints import Arrays, Checkpoints
+from graphrec_jax.runs import encodings, files
+from graphrec_jax.runs.checkpoints import METADATA, Arrays, Checkpoints
 from graphrec_jax.runs.stored_data import read_data, write_data
 from graphrec_jax.settings import Settings
 
 FORMAT = 2
 
 MANIFEST, DATA, METRICS, REPORT = "run.json", "data.npz", "metrics.jsonl", "report.json"
-PARTS = "parts.npz"
-_FILES = DATA, METRICS, PARTS, REPORT
+PARTS, ENCODINGS = "parts.npz", "encodings.npz"
+_FILES = DATA, ENCODINGS, METRICS, PARTS, REPORT
 LEFTOVER = re.compile(rf"{DRAFT}|({MANIFEST}|{DATA}|{METRICS}|{REPORT})\.partial")
 _LIBRARIES = ("graphrec-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -78,11 +80,12 @@ class RunFolder:
             return Settings(**self._about()["settings"])
 
     def data(self) -> tuple[Dataset, Vocabulary | None]:
-        raw, checksum = files.required(self.path / DATA), self._about().get("data_sha256")
-        with files.decoding(self.path / DATA):
-            if checksum not in (None, hashlib.sha256(raw).hexdigest()):
+        checksum = self._about().get("data_sha256")
+        with files.opened(self.path / DATA) as file:
+            if checksum not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
                 raise ValueError(f"it is not the file that {MANIFEST} names")
-            return read_data(raw)
+            file.seek(0)
+            return read_data(file)
 
     def saved(self, *names: str) -> tuple[int | None, dict[str, Arrays]]:
         """The latest checkpoint's step and trees."""
@@ -106,6 +109,18 @@ class RunFolder:
         arrays, stored = flatten_dict(parts, sep="/"), io.BytesIO()
         np.savez(stored, allow_pickle=False, run=str(self.id()), **arrays)
         write_whole(self.path / PARTS, stored.getbuffer())
+
+    def encoded(self, step: int | None, mesh: Mesh | None) -> encodings.Encoded | None:
+        """The stored encodings, if they are those of the weights of `step`."""
+        with suppress(InputError), files.opened(self.path / ENCODINGS) as file:
+            return encodings.from_file(file, self._stamp(step), mesh)
+        return None
+
+    def write_encoded(self, encoded: encodings.Encoded) -> None:
+        """Format 1 does not vouch for its data, and no run does for the code of a user's module."""
+        if self.id() and not self.settings().module:
+            stamp = self._stamp(self.checkpoints.latest())
+            write_whole(self.path / ENCODINGS, encodings.to_bytes(encoded, stamp))
 
     def history(self) -> list[dict[str, Any]]:
         with files.decoding(self.path / METRICS):
@@ -144,6 +159,10 @@ class RunFolder:
                 files.remove(self.path / name)
         self.checkpoints.remove()
         files.remove_if_empty(self.checkpoints.folder)
+
+    def _stamp(self, step: int | None) -> str:
+        checkpoint = files.required(self.checkpoints.folder / str(step) / METADATA)
+        return encodings.stamp_of(files.required(self.path / MANIFEST), checkpoint)
 
     def _about(self) -> dict[str, Any]:
         if (raw := self.manifest()) is None:

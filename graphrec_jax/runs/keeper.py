@@ -111,7 +111,7 @@ def run_and_save(
             writer.write_history(history)
             history_at = now + _HISTORY_SECONDS
         if saves:
-            writer.save(trainer.step, best=trainer.best, state=trainer.state)
+            writer.save(trainer.step, trainer.finished, best=trainer.best, state=trainer.state)
             save_at = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
         if stopping:
             break

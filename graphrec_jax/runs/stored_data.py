@@ -1,6 +1,5 @@
 """A `Dataset` and a `Vocabulary` as one `.npz`, free of tiles, padding and devices."""
 
-import io
 import json
 import zipfile
 from typing import IO, Any
@@ -45,9 +44,9 @@ def write_data(file: IO[bytes], data: Dataset, vocabulary: Vocabulary | None) ->
                 np.save(member, np.asarray(array), allow_pickle=False)
 
 
-def read_data(raw: bytes) -> tuple[Dataset, Vocabulary | None]:
+def read_data(file: IO[bytes]) -> tuple[Dataset, Vocabulary | None]:
     """The zip's checksums catch a changed byte."""
-    stored = np.load(io.BytesIO(raw), allow_pickle=False)
+    stored = np.load(file, allow_pickle=False)
     labels = json.loads(stored["ids.json"])
     ids: dict[str, Any] = {name: Ids(factorize(labels[name])[1]) for name in _IDS}
     optional = {name: stored.get(name) for name in _OPTIONAL}

@@ -16,6 +16,7 @@ from graphrec_jax.graph.vocabulary import Vocabulary
 from graphrec_jax.report import Report
 from graphrec_jax.runs import files
 from graphrec_jax.runs.checkpoints import Arrays
+from graphrec_jax.runs.encodings import Encoded
 from graphrec_jax.runs.folder import LEFTOVER, MANIFEST, METRICS, REPORT, RunFolder
 from graphrec_jax.runs.lock import LOCK, lock
 from graphrec_jax.settings import Settings
@@ -91,10 +92,10 @@ class Writer:
 
         from_leader(write)
 
-    def save(self, step: int, **trees: Any) -> None:
-        """Write a checkpoint in the background."""
+    def save(self, step: int, is_final: bool = False, **trees: Any) -> None:
+        """Write a checkpoint in the background. `is_final` says that no step will follow."""
         self.wait()
-        self.run.checkpoints.save(step, self.run.id(), **trees)
+        self.run.checkpoints.save(step, self.run.id(), is_final, **trees)
 
     def wait(self) -> None:
         """Finish any save, and then remove the older checkpoints."""
@@ -115,6 +116,15 @@ class Writer:
         def write() -> None:
             self._lock.confirm()
             self.run.write_parts(parts)
+
+        from_leader(write)
+
+    def write_encoded(self, encoded: Encoded) -> None:
+        """Keep the encodings by the best weights of the latest checkpoint."""
+
+        def write() -> None:
+            self._lock.confirm()
+            self.run.write_encoded(encoded)
 
         from_leader(write)
 

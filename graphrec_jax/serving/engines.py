@@ -1,6 +1,7 @@
 """The two kinds of trained model behind a `Recommender`: a Flax network, and a solved one."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 from flax.errors import ScopeParamShapeError
 from jax.sharding import Mesh
 from numpy.typing import NDArray
-from scipy import sparse
+lazy from scipy import sparse
 
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.errors import InputError
-from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph, for_encoding
 from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, devices_of, put
@@ -22,11 +22,13 @@ from graphrec_jax.models.ensemble import by_member, members_of
 from graphrec_jax.models.layers import MARKS
 from graphrec_jax.models.registry import entry_of
 from graphrec_jax.ops.compiler import Compiled
-from graphrec_jax.serving.fold_in import fold_in
-from graphrec_jax.serving.top import Top, top_on_device
+from graphrec_jax.runs.encodings import Encoded
 from graphrec_jax.settings import Settings
-from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.predict import Decoder, Predictor
 from graphrec_jax.train.snapshot import named
+lazy from graphrec_jax.graph.build import build_graph
+lazy from graphrec_jax.serving.fold_in import fold_in
+lazy from graphrec_jax.serving.top import Top, top_on_device
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
 Predicted = tuple[NDArray[np.float32], NDArray[np.bool_] | None]
@@ -34,14 +36,50 @@ Predicted = tuple[NDArray[np.float32], NDArray[np.bool_] | None]
 _HOST_CELLS = 1 << 20
 
 
+@dataclass
+class Layout:
+    """A graph that is laid out when something first needs it."""
+
+    data: Dataset  # of which the training part is the graph's
+    vocabulary: Any
+    mesh: Mesh | None
+
+    @cached_property
+    def graph(self) -> Graph:
+        return build_graph(
+            self.data.parts[0], vocabulary=self.vocabulary, mesh=self.mesh, for_training=False
+        )
+
+
 class Network:
-    def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
-        self.net, self.graph, self.mesh = net, graph, devices_of(graph.rated.mask)
+    """With `encoded`, the encodings by these weights, predicting needs no graph."""
+
+    def __init__(
+        self,
+        net: RatingModel,
+        variables: Variables,
+        graph: Graph | Layout,
+        encoded: Encoded | None = None,
+    ) -> None:
+        self.net, self._graph = net, graph
+        self.mesh = graph.mesh if isinstance(graph, Layout) else devices_of(graph.rated.mask)
         self.weights = jax.tree.map(
             lambda x: x if isinstance(x, jax.Array) else put(x, self.mesh, WHOLE), variables
         )
-        self.predictor = Predictor(net, self.weights, graph)
-        fold_in(self.predictor, graph)
+        if encoded:
+            scale = graph.vocabulary.scale
+            self.predictor = Decoder(net, self.weights, encoded[:2], scale, self.mesh)
+        else:
+            self.predictor = Predictor(net, self.weights, self.graph)
+            fold_in(self.predictor, self.graph)
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph.graph if isinstance(self._graph, Layout) else self._graph
+
+    @property
+    def encoded(self) -> Encoded:
+        return Encoded(self.predictor.users, self.predictor.items, self.weights)
 
     @cached_property
     def variables(self) -> Variables:

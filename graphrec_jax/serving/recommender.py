@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.data.load import extend, load
 from graphrec_jax.errors import InputError, require_count
-from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.models.base import RatingModel, learned, shapes_of, with_gain
 from graphrec_jax.models.distribution import Distribution, calibrate
@@ -23,17 +22,17 @@ from graphrec_jax.own import require_module
 from graphrec_jax.report import Report
 from graphrec_jax.runs.checkpoints import Arrays
 from graphrec_jax.runs.reader import read_run
-from graphrec_jax.runs.writer import Writer
-from graphrec_jax.serving import lists
-from graphrec_jax.serving.assessment import Assessment, assess
 from graphrec_jax.serving.catalogue import Catalogue
-from graphrec_jax.serving.choices import Choices
-from graphrec_jax.serving.engines import Engine, Network, Solver
+from graphrec_jax.serving.engines import Engine, Layout, Network, Solver
 from graphrec_jax.serving.estimates import estimated
-from graphrec_jax.serving.explanation import Explanation, neighbours
-from graphrec_jax.serving.similar import similar
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.snapshot import named, restored
+lazy from graphrec_jax.runs.writer import Writer
+lazy from graphrec_jax.serving import lists
+lazy from graphrec_jax.serving.assessment import Assessment, assess
+lazy from graphrec_jax.serving.choices import Choices
+lazy from graphrec_jax.serving.explanation import Explanation, neighbours
+lazy from graphrec_jax.serving.similar import similar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -211,8 +210,9 @@ class Recommender:
             run.write_history(self.history)
             if isinstance(engine, Network):
                 step = self.report.steps if self.report else 0
-                run.save(step, best={"variables": engine.weights})
+                run.save(step, True, best={"variables": engine.weights})
                 run.wait()
+                run.write_encoded(engine.encoded)
             if self.parts:
                 run.write_parts(self.parts)
             if self.report:
@@ -231,22 +231,31 @@ class Recommender:
         A run holds no code, so one that was trained with your own `model` needs it again. A run
         that has not finished gives its best weights so far.
         """
+        return cls._read(path, model, devices, tables=True)
+
+    @classmethod
+    def _read(cls, path: Any, model: Any, devices: int | None, tables: bool) -> Recommender:
+        """`load` for the commands. Without `tables`, it may not `explain`, `add` or `save`."""
         mesh = device_mesh(devices)
-        settings, data, vocabulary, variables, report, history, parts = read_run(path)
+        run = read_run(path, mesh, tables)
+        settings, data, vocabulary, variables, report, history, parts, encoded = run
         require_module(settings, model, "Recommender.load")
-        train, net = data.parts[0], make_net(settings, model)
+        net = make_net(settings, model)
         if net is None:
-            return cls(data, settings, Solver(settings, train, mesh), report, history, parts)
+            return cls(
+                data, settings, Solver(settings, data.parts[0], mesh), report, history, parts
+            )
 
         variables = {"params": {}} | variables
-        graph = build_graph(train, vocabulary=vocabulary, mesh=mesh, for_training=False)
+        layout = Layout(data, vocabulary, mesh)
         if model is not None:
-            like = with_gain(learned(shapes_of(net, graph)), np.zeros(()))
+            like = with_gain(learned(shapes_of(net, layout.graph)), np.zeros(()))
             variables = restored(like, named(variables), f"the module does not fit {path}")
         try:
-            return cls(data, settings, Network(net, variables, graph), report, history, parts)
+            engine = Network(net, variables, layout, encoded)
         except flax.errors.FlaxError as error:
             raise InputError(f"{path} is damaged: its weights and settings differ") from error
+        return cls(data, settings, engine, report, history, parts)
 
     @cached_property
     def _catalogue(self) -> Catalogue:

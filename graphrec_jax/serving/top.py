@@ -15,7 +15,7 @@ from graphrec_jax.graph.hosts import fetch
 from graphrec_jax.graph.mesh import WHOLE, by_shares, device_count, put
 from graphrec_jax.models.base import Encodings, RatingModel, Variables, rows
 from graphrec_jax.ops.compiler import Compiled
-from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.predict import Decoder
 
 # Scores, float32 [users, n], best first and -inf past a list's end; and positions among candidates.
 Top = tuple[NDArray[np.float32], NDArray[np.integer]]
@@ -27,7 +27,7 @@ _FEW_USERS = 4
 
 
 def top_on_device(
-    predictor: Predictor, users: Indices, candidates: Indices, barred: sparse.csr_array, n: int
+    predictor: Decoder, users: Indices, candidates: Indices, barred: sparse.csr_array, n: int
 ) -> Iterator[Top]:
     """The best `n` of each block of users. `barred` is bool `[users, candidates]`.
 

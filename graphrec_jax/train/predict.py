@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from graphrec_jax.graph.graph import Graph, for_encoding
@@ -18,6 +19,7 @@ from graphrec_jax.graph.mesh import (
     mesh_of,
     put,
 )
+from graphrec_jax.graph.scale import Scale
 from graphrec_jax.graph.segments import next_multiple
 from graphrec_jax.models.base import Encodings, RatingModel, Variables, gain_of, learned, rows
 from graphrec_jax.ops.compiler import Compiled
@@ -52,17 +54,18 @@ def _terms(
     return by_shares(work, pairs, (weights, users, items))
 
 
-class Predictor:
-    """A model with every node of a graph encoded. A new number of pairs compiles nothing.
+class Decoder:
+    """A model and the encodings of every node. A new number of pairs compiles nothing.
 
-    Each of the graph's devices holds all encodings, and scores its share of the pairs.
+    Each device holds all encodings, and scores its share of the pairs.
     """
 
-    def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
-        self.net, self.variables, self.mesh = net, variables, devices_of(graph.rated.mask)
-        self.weights = learned(variables)
-        self.users, self.items = _encode(net, self.weights, for_encoding(graph))
-        self.low, self.high = float(graph.vocabulary.scale.low), float(graph.vocabulary.scale.high)
+    def __init__(
+        self, net: RatingModel, variables: Variables, encoded: Any, scale: Scale, mesh: Mesh | None
+    ) -> None:
+        self.net, self.variables, self.weights, self.mesh = net, variables, learned(variables), mesh
+        self.users, self.items = encoded
+        self.low, self.high = float(scale.low), float(scale.high)
 
     def terms(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
         """The base rating and the interaction of each pair, `[2, n]`. -1 is an unknown id."""
@@ -79,3 +82,12 @@ class Predictor:
 
     def predict(self, user_index: NDArray[Any], item_index: NDArray[Any]) -> NDArray[np.float32]:
         return self.combine(self.terms(user_index, item_index), float(gain_of(self.variables)))
+
+
+class Predictor(Decoder):
+    """A model that has encoded `graph`."""
+
+    def __init__(self, net: RatingModel, variables: Variables, graph: Graph) -> None:
+        encoded = _encode(net, learned(variables), for_encoding(graph))
+        mesh = devices_of(graph.rated.mask)
+        super().__init__(net, variables, encoded, graph.vocabulary.scale, mesh)

@@ -17,10 +17,12 @@ Arrays = dict[str, NDArray[Any]]
 _STORED_AS = {GetAttrKey("latest"): "params", GetAttrKey("averaged"): "average"}
 
 
-def snapshot(tree: Any) -> Arrays:
+def snapshot(tree: Any, is_final: bool = False) -> Arrays:
     """On a CPU, fetching copies nothing, and the next step overwrites the donated state."""
     arrays = named(_unpacked(fetch(_raw(tree))))
-    return {name: np.array(x, copy=on_cpu() or None) for name, x in arrays.items()}
+    return {
+        name: np.array(x, copy=(on_cpu() and not is_final) or None) for name, x in arrays.items()
+    }
 
 
 def restored(like: Any, arrays: Arrays, refusal: str) -> Any:

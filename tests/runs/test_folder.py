@@ -203,7 +203,7 @@ def test_ids_are_stored_exactly(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "ids.npz"
     with path.open("wb") as file:
         write_data(file, replace(trained("centrality").data, factors=ids), None)
-    assert read_data(path.read_bytes())[0].factors.labels.tolist() == ids.labels.tolist()
+    assert read_data(path)[0].factors.labels.tolist() == ids.labels.tolist()
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])

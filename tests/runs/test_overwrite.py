@@ -26,6 +26,7 @@ AT_REST = [
     ".lock",
     "checkpoints",
     "data.npz",
+    "encodings.npz",
     "metrics.jsonl",
     "parts.npz",
     "report.json",
