@@ -223,7 +223,7 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
             found = evaluation.validation if evaluation else None
             show(trainer.step, trainer.last_step, found and f"validation RMSE {found.rmse:.4f}")
 
-    engine = Network(net, trainer.best.variables, graph)
+    engine = Network(net, trainer.best.variables, graph, trainer.encoded)
     # A run that was stopped after its last save has no step left to time.
     rate = trainer.ratings_per_second or (history[-1]["ratings_per_second"] if history else 0.0)
     seconds = {"compile": trainer.compile_seconds, "train": trainer.train_seconds}

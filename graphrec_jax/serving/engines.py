@@ -59,7 +59,7 @@ class Network:
         net: RatingModel,
         variables: Variables,
         graph: Graph | Layout,
-        encoded: Encoded | None = None,
+        encoded: Any = None,
     ) -> None:
         self.net, self._graph = net, graph
         self.mesh = graph.mesh if isinstance(graph, Layout) else devices_of(graph.rated.mask)

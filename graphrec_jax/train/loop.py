@@ -24,7 +24,7 @@ from graphrec_jax.models.ensemble import joined, members_of
 from graphrec_jax.ops.compiler import on_cpu
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.optimiser import Optimiser
-from graphrec_jax.train.predict import Predictor
+from graphrec_jax.train.predict import Predictor, compile_predictor
 from graphrec_jax.train.start import Start, carried
 from graphrec_jax.train.step import (
     Method,
@@ -109,7 +109,10 @@ class Trainer:
                 pool.submit(train_until.lower(self.method, state, graph, self.rates, 0).compile)
                 starting.result()
             self.states = [init_state(self.method, graph, *first) for first in firsts]
-            self.best = Best(self._validate()[0], 0, np.inf, 0, np.inf)
+            weights = _copy(net, self.states)
+            compile_predictor(net, weights, graph)
+        self.best = Best(with_gain(weights, np.ones((), np.float32)), 0, np.inf, 0, np.inf)
+        self.encoded: Any = None  # the users and items by `best`, if it is of the last step
         if start:  # going on may only do harm
             self._keep_best()
         if alone:
@@ -174,7 +177,7 @@ class Trainer:
         self.train_seconds += time.perf_counter() - started
         return Evaluation(stop, loss, validation, self.ratings_per_second) if is_due else None
 
-    def _validate(self) -> tuple[Variables, Score | None]:
+    def _validate(self) -> tuple[Variables, Score | None, Predictor]:
         """A copy of the current weights, which outlives the donated state, and their score."""
         weights, gain = _copy(self.net, self.states), 1.0
         predictor = Predictor(self.net, weights, self.graph)
@@ -183,16 +186,18 @@ class Trainer:
         if self.selects:
             gain = _best_gain(terms, self.valid.rating)
         validation = score(predictor.combine(terms, gain), self.valid.rating)
-        return with_gain(weights, np.asarray(gain, np.float32)), validation
+        return with_gain(weights, np.asarray(gain, np.float32)), validation, predictor
 
     def _keep_best(self) -> Score | None:
-        variables, validation = self._validate()
+        variables, validation, predictor = self._validate()
         rmse = np.inf if validation is None else validation.rmse
         best = self.best
         if rmse < best.gained_rmse * (1 - _REAL_GAIN):
             best = best.replace(gained_at=self.step, gained_rmse=rmse)
         if rmse < best.rmse or not self.selects:
             best = best.replace(variables=variables, step=self.step, rmse=rmse)
+            if self.step == self.last_step:
+                self.encoded = predictor.users, predictor.items
         self.best = best
         return validation
 

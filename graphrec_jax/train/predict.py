@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 from numpy.typing import NDArray
 
 from graphrec_jax.graph.graph import Graph, for_encoding
@@ -91,3 +91,16 @@ class Predictor(Decoder):
         encoded = _encode(net, learned(variables), for_encoding(graph))
         mesh = devices_of(graph.rated.mask)
         super().__init__(net, variables, encoded, graph.vocabulary.scale, mesh)
+
+
+def compile_predictor(net: RatingModel, weights: Variables, graph: Graph) -> None:
+    """Compile what a `Predictor` will run, and run nothing."""
+    mesh, encode = devices_of(graph.rated.mask), _encode.lower(net, weights, for_encoding(graph))
+    encode.compile()
+    whole = None if mesh is None else NamedSharding(mesh, WHOLE)
+    sides = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=whole, weak_type=x.weak_type),
+        encode.out_info,
+    )
+    pairs = put(np.zeros((_BLOCK * device_count(mesh), 2), np.int32), mesh)
+    _terms.lower(net, weights, *sides, pairs).compile()

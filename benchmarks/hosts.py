@@ -1,0 +1,115 @@
+"""The host's time and memory on large generated data.
+
+    python benchmarks/hosts.py commands                      # train, predict and recommend on 10M
+    python benchmarks/hosts.py commands --shape dense --millions 100
+    python benchmarks/hosts.py processes                     # peak memory in 1 and in 4 processes
+
+Each prints one JSON object to a line.
+"""
+
+import argparse
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, chdir
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jax
+from jax._src.lib import _jax
+from scaling import SHAPES, generated
+
+from graphrec_jax.bench.memory import peak_resident_bytes
+from graphrec_jax.bench.worker import Worker
+from graphrec_jax.data.split import with_parts
+from graphrec_jax.fitting import fit
+from graphrec_jax.graph.build import build_graph
+from graphrec_jax.graph.mesh import device_mesh
+from graphrec_jax.runs.stored_data import read_data, write_data
+
+
+def write_tables(shape: str, millions: float) -> str:
+    """Returns the options that name the files."""
+    data = generated(shape, millions)
+    data.to_frame().to_parquet("ratings.parquet")
+    Path("pair.csv").write_text("user,item\n1,1\n")
+    data.links_frame().to_parquet("trust.parquet")
+    return "ratings.parquet" + " --trust trust.parquet" * (len(data.truster) > 0)
+
+
+def commands(shape: str, millions: float, steps: int) -> None:
+    with Worker() as worker:
+        files = worker.submit(write_tables, shape, millions).result()
+    for line in (
+        f"train {files} --task rating --steps {steps} --out run",
+        "predict run pair.csv",
+        "recommend run --user 1 --by rating",
+    ):
+        started, command = time.perf_counter(), [sys.executable, "-m", "graphrec_jax"]
+        process = subprocess.Popen([*command, *line.split()], stdout=sys.stderr)
+        _, status, used = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{line} failed")
+        row = {"seconds": time.perf_counter() - started, "user_seconds": used.ru_utime}
+        row |= {"system_seconds": used.ru_stime, "peak_gb": used.ru_maxrss * 1024 / 1e9}
+        print(json.dumps({"command": line} | {k: round(x, 2) for k, x in row.items()}), flush=True)
+
+
+def write_split(shape: str, millions: float) -> None:
+    with open("data.npz", "wb") as file:
+        write_data(file, with_parts(generated(shape, millions), 0.8, 0, "random"), None)
+
+
+def member(port: int, count: int, number: int, steps: int) -> dict[str, Any]:
+    """One process's peaks above its idle memory, in MB."""
+    if count > 1:  # Gloo would listen at the machine's own address
+        gloo = partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+        _jax.make_gloo_tcp_collectives = gloo
+        address = f"127.0.0.1:{port}"
+        jax.distributed.initialize(address, count, number, coordinator_bind_address=address)
+    mesh, idle = device_mesh(), peak_resident_bytes()
+    with open("data.npz", "rb") as file:
+        data = read_data(file)[0]
+    train, peaks = data.parts[0], {"data": peak_resident_bytes()}
+    jax.block_until_ready(build_graph(train, mesh=mesh))
+    peaks["graph"] = peak_resident_bytes()
+    report: Any = fit(data, task="rating", steps=steps, progress=False).report
+    peaks["fit"] = peak_resident_bytes()
+    jax.distributed.shutdown()
+    return {k: round((x - idle) / 1e6) for k, x in peaks.items()} | {"rmse": report.test.rmse}
+
+
+def processes(shape: str, millions: float, steps: int) -> None:
+    with Worker() as worker:
+        worker.submit(write_split, shape, millions).result()
+    for count in (1, 4):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        with ExitStack() as stack:
+            workers = [stack.enter_context(Worker()) for _ in range(count)]
+            jobs = [each.submit(member, port, count, k, steps) for k, each in enumerate(workers)]
+            for job in jobs:
+                print(json.dumps({"processes": count} | job.result()), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("what", choices=("commands", "processes"))
+    parser.add_argument("--shape", choices=SHAPES, default="sparse")
+    parser.add_argument("--millions", type=float, default=10, help="of ratings")
+    parser.add_argument("--steps", type=int, default=3)
+    args = parser.parse_args()
+    with TemporaryDirectory() as folder, chdir(folder):
+        run = commands if args.what == "commands" else processes
+        run(args.shape, args.millions, args.steps)
+
+
+if __name__ == "__main__":
+    main()
