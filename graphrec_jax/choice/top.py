@@ -21,7 +21,7 @@ from graphrec_jax.graph.segments import round_up
 from graphrec_jax.ops.compiler import Compiled, on_cpu
 
 # (most users, most numbers in one array) of a block on each device.
-_CPU_BLOCK, _ACCELERATOR_BLOCK = (128, 1 << 24), (2048, 1 << 27)
+_CPU_BLOCK, _ACCELERATOR_BLOCK = (256, 1 << 24), (2048, 1 << 27)
 _FEW_USERS, _BARRED_PER_USER = 8, 256
 SHORTLIST = 64  # all lists up to this length share a program
 _NOWHERE = np.iinfo(np.int32).max
@@ -87,7 +87,9 @@ def best(
     # The devices work on one group of blocks while the host lays out the next.
     found: list[Any] = []
     for group in map(list, batched(blocks, devices, strict=True)):
-        shares = jax.tree.map(lambda *x: put(np.concatenate(x), mesh), *map(laid_out, group))
+        shares, *others = map(laid_out, group)
+        if mesh:
+            shares = jax.tree.map(lambda *x: put(np.concatenate(x), mesh), shares, *others)
         found.append((_best(k, near, shares, fixed), group))
         if found[1:]:
             found[-2] = kept(*found[-2])
