@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 
 import graphrec_jax as gr
 from graphrec_jax.cli.runtime import collect_less
@@ -106,6 +107,13 @@ def on_four(names):
     return model.engine.mesh.size, shared.everything(model)
 
 
+def gone_on(devices):
+    """A user's module and optimiser, from trained weights."""
+    chosen = {"optimiser": optax.adamw(0.01), "steps": 4, "devices": devices, "task": "rating"}
+    first = gr.fit(shared.DATA, model=shared.OWN["own"], **chosen)
+    return shared.everything(gr.fit(shared.DATA, start=first, **chosen))
+
+
 def for_tpu(devices):
     """Each program's platforms, device count and text."""
     mesh, net = device_mesh(devices), make_net(make_settings(precision="bf16"))
@@ -153,6 +161,7 @@ if __name__ == "__main__":
             for devices in (1, None)
         ],
         "contract": {names: on_four(names) for names in shared.MODELS[1:]},
+        "gone on": [gone_on(devices) for devices in (1, 4)],
         "tpu": {devices: for_tpu(devices) for devices in (1, 8)},
     }
     Path(sys.argv[1]).write_bytes(pickle.dumps(found))

@@ -55,6 +55,10 @@ def test_every_model_matches_one_device(found, names):
     assert_allclose(predictions, everything(trained(*names)), atol=tolerance)
 
 
+def test_going_on_with_an_optimiser_of_your_own_matches_one_device(found):
+    assert_allclose(*found["gone on"], atol=2e-4)
+
+
 def test_an_ensemble_on_merged_items_matches_one_device(found):
     assert_allclose(*found["merged"], atol=2e-4)
 
