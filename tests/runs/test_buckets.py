@@ -67,7 +67,7 @@ def test_a_run_is_trained_overwritten_and_resumed_in_a_folder_from_the_console(
     holds(path, new)
     left = {"/".join(key.removeprefix(f"{name}/").split("/")[:2]) for key in server.objects}
     files = {"", ".lock", "run.json", "data.npz", "metrics.jsonl", "parts.npz", "report.json"}
-    assert left == files | {"checkpoints/20", "checkpoints/notes"}
+    assert left == files | {"encodings.npz", "checkpoints/20", "checkpoints/notes"}
 
 
 def test_what_another_host_writes_is_seen_at_once(server):
