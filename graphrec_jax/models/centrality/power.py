@@ -154,7 +154,8 @@ def _product(left: Array, right: Array) -> Array:
 
 
 def _apply(matrix: Array, vector: Array) -> Array:
-    return jnp.einsum("...ij,...j->...i", matrix, vector, precision=lax.Precision.HIGHEST)
+    """As a batched matrix product, this takes a CPU several times as long."""
+    return (matrix * vector[..., None, :]).sum(-1)
 
 
 def _divide(top: ArrayLike, bottom: Array) -> Array:

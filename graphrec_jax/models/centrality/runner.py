@@ -16,6 +16,7 @@ from graphrec_jax.models.centrality.blocks import Shape, fill
 from graphrec_jax.models.centrality.device import Block, FactorRatings, rate_factors
 from graphrec_jax.models.centrality.graphs import Graphs
 from graphrec_jax.models.centrality.histories import Integers
+from graphrec_jax.ops.compiler import COMPILER_OPTIONS
 
 THREADS = 4
 
@@ -53,7 +54,9 @@ class Runner:
             started = time.perf_counter()
             new = sorted({shape for _, shape in blocks} - self.programs.keys())
             # Lowered in the caller's thread, where `jax.default_device` and the like apply.
-            compiling = [pool.submit(_lower(shape, self.mesh).compile) for shape in new]
+            compiling = [
+                pool.submit(_lower(shape, self.mesh).compile, COMPILER_OPTIONS) for shape in new
+            ]
             self.programs.update(zip(new, [job.result() for job in compiling], strict=True))
             self.compile_seconds += time.perf_counter() - started
             # Hosts must gather the results in one order, which threads would not keep.
