@@ -21,7 +21,7 @@ from graphrec_jax.graph.vocabulary import unmarked
 from graphrec_jax.metrics import Score, score
 from graphrec_jax.models.base import Loss, RatingModel, Variables, learned, with_gain
 from graphrec_jax.models.ensemble import joined, members_of
-from graphrec_jax.ops.compiler import on_cpu
+from graphrec_jax.ops.compiler import Compiled, on_cpu
 from graphrec_jax.settings import Settings
 from graphrec_jax.train.optimiser import Optimiser
 from graphrec_jax.train.predict import Predictor, compile_predictor
@@ -41,6 +41,9 @@ _MAX_GAIN = 1.5
 _SEED_STRIDE = 1_000_003  # between members, so that runs with nearby seeds share none
 _TOGETHER_EDGES = 4_000_000  # ratings times models, past which kernels fill a device by themselves
 _STRETCH_EDGES = 50_000_000  # ratings times steps between pauses, so that a caller can stop soon
+
+# With a CPU's options it compiles in half the time. Only an outermost `jit` can take them.
+_first_state = Compiled(init_state, static_argnums=0, keep_unused=True)
 
 
 class Best(struct.PyTreeNode):
@@ -103,12 +106,12 @@ class Trainer:
         # The other threads run nothing: all hosts must start their programs in one order.
         with ThreadPoolExecutor(2) as pool:
             if on_cpu():
-                first = init_state.lower(self.method, graph, *firsts[0])
+                first = _first_state.lower(self.method, graph, *firsts[0])
                 starting = pool.submit(first.compile)
                 state = placed_like(first.out_info, graph)
                 pool.submit(train_until.lower(self.method, state, graph, self.rates, 0).compile)
                 starting.result()
-            self.states = [init_state(self.method, graph, *first) for first in firsts]
+            self.states = [_first_state(self.method, graph, *first) for first in firsts]
             weights = _copy(net, self.states)
             compile_predictor(net, weights, graph)
         self.best = Best(with_gain(weights, np.ones((), np.float32)), 0, np.inf, 0, np.inf)
