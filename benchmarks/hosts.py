@@ -42,11 +42,11 @@ def write_tables(shape: str, millions: float) -> str:
     return "ratings.parquet" + " --trust trust.parquet" * (len(data.truster) > 0)
 
 
-def commands(shape: str, millions: float, steps: int) -> None:
+def commands(shape: str, millions: float, steps: int, model: str) -> None:
     with Worker() as worker:
         files = worker.submit(write_tables, shape, millions).result()
     for line in (
-        f"train {files} --task rating --steps {steps} --out run",
+        f"train {files} --model {model} --task rating --steps {steps} --out run",
         "predict run pair.csv",
         "recommend run --user 1 --by rating",
     ):
@@ -65,7 +65,7 @@ def write_split(shape: str, millions: float) -> None:
         write_data(file, with_parts(generated(shape, millions), 0.8, 0, "random"), None)
 
 
-def member(port: int, count: int, number: int, steps: int) -> dict[str, Any]:
+def member(port: int, count: int, number: int, steps: int, model: str) -> dict[str, Any]:
     """One process's peaks above its idle memory, in MB."""
     if count > 1:  # Gloo would listen at the machine's own address
         gloo = partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
@@ -78,13 +78,13 @@ def member(port: int, count: int, number: int, steps: int) -> dict[str, Any]:
     train, peaks = data.parts[0], {"data": peak_resident_bytes()}
     jax.block_until_ready(build_graph(train, mesh=mesh))
     peaks["graph"] = peak_resident_bytes()
-    report: Any = fit(data, task="rating", steps=steps, progress=False).report
+    report: Any = fit(data, model=model, task="rating", steps=steps, progress=False).report
     peaks["fit"] = peak_resident_bytes()
     jax.distributed.shutdown()
     return {k: round((x - idle) / 1e6) for k, x in peaks.items()} | {"rmse": report.test.rmse}
 
 
-def processes(shape: str, millions: float, steps: int) -> None:
+def processes(shape: str, millions: float, steps: int, model: str) -> None:
     with Worker() as worker:
         worker.submit(write_split, shape, millions).result()
     for count in (1, 4):
@@ -92,7 +92,9 @@ def processes(shape: str, millions: float, steps: int) -> None:
             port = free.getsockname()[1]
         with ExitStack() as stack:
             workers = [stack.enter_context(Worker()) for _ in range(count)]
-            jobs = [each.submit(member, port, count, k, steps) for k, each in enumerate(workers)]
+            jobs = [
+                each.submit(member, port, count, k, steps, model) for k, each in enumerate(workers)
+            ]
             for job in jobs:
                 print(json.dumps({"processes": count} | job.result()), flush=True)
 
@@ -105,10 +107,11 @@ def main() -> None:
     parser.add_argument("--shape", choices=SHAPES, default="sparse")
     parser.add_argument("--millions", type=float, default=10, help="of ratings")
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--model", default="graphrec")
     args = parser.parse_args()
     with TemporaryDirectory() as folder, chdir(folder):
         run = commands if args.what == "commands" else processes
-        run(args.shape, args.millions, args.steps)
+        run(args.shape, args.millions, args.steps, args.model)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,8 @@ def speed(folder: str) -> dict[str, Any]:
         "items": len(data.items),
         "pairs_per_second": PAIRS / warm_seconds(lambda: model.predict(users, items), 5),
         "one_user_all_items_ms": 1000 * one_user,
-        "one_user_default_ms": 1000 * warm_seconds(lambda: model.recommend(users[0], by="rating"), 21),
+        "one_user_default_ms": 1000
+        * warm_seconds(lambda: model.recommend(users[0], by="rating"), 21),
         "scored_pairs_per_second": len(some) * len(data.items) / many_users,
         "all_users_default_seconds": warm_seconds(lambda: model.recommend(by="rating"), 1),
     }

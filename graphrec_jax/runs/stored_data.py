@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.ids import Ids, factorize
@@ -36,9 +37,10 @@ def write_data(file: IO[bytes], data: Dataset, vocabulary: Vocabulary | None) ->
             degree = np.asarray(roster.degree)[: len(getattr(data, side))]
             arrays[f"{side}_degree"] = degree.astype(np.int32)
             arrays[f"{side}_table_rows"] = [roster.rated, roster.frequent]
-    labels = {name: getattr(data, name).labels.tolist() for name in _IDS}
+    labels = {name: getattr(data, name).labels for name in _IDS}
+    arrays |= {name: labels.pop(name) for name in _IDS if labels[name].dtype == np.int64}
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("ids.json", json.dumps(labels))
+        archive.writestr("ids.json", json.dumps(labels, default=pd.Index.tolist))
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.asarray(array), allow_pickle=False)
@@ -48,7 +50,10 @@ def read_data(file: IO[bytes]) -> tuple[Dataset, Vocabulary | None]:
     """The zip's checksums catch a changed byte."""
     stored = np.load(file, allow_pickle=False)
     labels = json.loads(stored["ids.json"])
-    ids: dict[str, Any] = {name: Ids(factorize(labels[name])[1]) for name in _IDS}
+    ids: dict[str, Any] = {
+        name: Ids(factorize(labels[name])[1] if name in labels else pd.Index(stored[name]))
+        for name in _IDS
+    }
     optional = {name: stored.get(name) for name in _OPTIONAL}
     optional["counted"] = "counted" in stored
     data = Dataset(**ids, **{name: stored[name] for name in _NAMES}, **optional)
