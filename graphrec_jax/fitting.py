@@ -15,14 +15,16 @@ import numpy as np
 from jax.sharding import Mesh
 
 from graphrec_jax.data.dataset import Dataset
-from graphrec_jax.data.held_out import with_split
+from graphrec_jax.data.held_out import with_held_out
+from graphrec_jax.data.split import with_parts
 from graphrec_jax.errors import InputError, require_count
-from graphrec_jax.going_on import kept_apart, kind_of, weights_of
+from graphrec_jax.going_on import EARLIER, earlier_pairs, inherited, kept_apart, weights_of
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
 from graphrec_jax.metrics import Score, score
+from graphrec_jax.models.contract import require_contract
 from graphrec_jax.models.registry import entry_of, make_net
 from graphrec_jax.own import Own, resolve
 from graphrec_jax.progress import progress_bar
@@ -96,8 +98,7 @@ def fit(
             predictions and ratings.
     """
     started = time.perf_counter()
-    inherited = {} if start is None else kind_of(start)
-    settings, own = resolve(**(chosen if "model" in chosen else inherited | chosen))
+    settings, own = resolve(**(chosen if start is None else inherited(start, chosen)))
     data = _split(data, valid, test, start, train_ratio, settings.seed, split)
     settings = _for_data(settings, data)
     job = Job(data, settings, own, start, device_mesh(devices), progress, checkpoint_every)
@@ -122,14 +123,13 @@ def _split(
     seed: int,
     by: str,
 ) -> Dataset:
-    parted = with_split(data, valid, test, ratio, seed, by)
-    came_split = data.part is not None and data.part.any()
-    if came_split and ratio == 1:
+    given = with_held_out(data, valid, test)
+    parted = with_parts(given, ratio, seed, by)
+    if ratio == 1 and data.part is not None and data.part.any():
         _LOG.warning(
             "The data's own held-out sets stay held out; replace(data, part=None) drops them."
         )
-    is_drawn = valid is test is None and not came_split and by == "random" and ratio < 1
-    return kept_apart(parted, start, is_drawn) if start else parted
+    return kept_apart(parted, start, given if by == "random" else parted) if start else parted
 
 
 def _for_data(settings: Settings, data: Dataset) -> Settings:
@@ -154,6 +154,9 @@ def _check(job: Job, has_folder: bool, resume: bool, overwrite: bool) -> None:
         raise InputError("item_factors is on, but the data has no factors; pass --factors FILE")
     if not has_folder and (resume or overwrite or job.checkpoint_every is not None):
         raise InputError("resuming, overwriting and checkpoints need a folder: pass --out, or out=")
+    if job.start and not entry_of(settings).tuned:
+        what = "lists are" if settings.task == "ranking" else f"{settings.name} is"
+        raise InputError(f"{what} solved from the data alone; leave out start=")
     if resume and overwrite:
         raise InputError("choose one of --resume and --overwrite")
     if job.checkpoint_every is not None:
@@ -187,6 +190,8 @@ def _begin(job: Job, run: Writer | None, resume: bool) -> Job:
     settings, graph = replace(settings, members=members), None
     if not entry_of(settings).solve:
         graph = build_graph(data.parts[0], vocabulary=vocabulary, mesh=job.mesh)
+        if job.own.model:
+            require_contract(job.own.model, graph)
     if run and not earlier:
         run.start(settings, data, graph.vocabulary if graph else None)
     job = replace(job, data=data, settings=settings, graph=graph, run=run, earlier=earlier)
@@ -233,6 +238,7 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
 
 # What is learned after the ratings, in order. Each gives arrays to keep, or None for nothing.
 _PARTS: dict[str, Callable[[Job, Recommender], Arrays | None]] = {
+    EARLIER: lambda job, model: earlier_pairs(job.data, job.start) if job.start else None,
     "distribution": lambda job, model: (
         None if job.settings.task == "ranking" else dict(model.distribution.calibration)
     ),

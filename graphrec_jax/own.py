@@ -1,6 +1,8 @@
 """The objects that a user may pass in place of a name. A run holds only their descriptions."""
 
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ lazy import optax
 from graphrec_jax.errors import InputError
 from graphrec_jax.models.base import Loss, RatingModel
 from graphrec_jax.models.registry import OWN
-from graphrec_jax.settings import PACES, SHAPING, Settings, make_settings
+from graphrec_jax.settings import PACES, SHAPING, Settings, changed_defaults, make_settings
 
 type Transformation = optax.GradientTransformation  # so that serving imports no Optax
 
@@ -24,11 +26,15 @@ class Own(NamedTuple):
 
 def resolve(**chosen: Any) -> tuple[Settings, Own]:
     """The settings for the keywords of `fit`, and the objects among them."""
+    if isinstance(chosen.get("optimiser"), optax.MultiSteps):  # a class of its own in Optax
+        chosen["optimiser"] = chosen["optimiser"].gradient_transformation()
+    passed = set(chosen)
     own = Own(**{k: v for k, v in chosen.items() if k in Own._fields and not isinstance(v, str)})
     unread: tuple[str, ...] = ()
     if own.model is not None:
         usual = {"model": OWN} | _checked(own.model).usual_settings()
         chosen = usual | chosen | {"model": usual["model"], "module": describe(own.model)}
+        chosen["module_defaults"] = _defaults(own.model)
         unread += SHAPING
     if isinstance(own.optimiser, optax.GradientTransformation):
         chosen["optimiser"] = OWN
@@ -42,7 +48,7 @@ def resolve(**chosen: Any) -> tuple[Settings, Own]:
         raise InputError("pass the optimiser or loss itself, such as loss=optax.huber_loss")
     preset = make_settings(model=settings.model, preset=settings.preset, module=settings.module)
     for name in unread:
-        if getattr(settings, name) != getattr(preset, name):
+        if name in passed and getattr(settings, name) != getattr(preset, name):
             holder = "optimiser" if name in PACES else "module"
             raise InputError(f"{name} would change nothing; set it on the {holder} that you pass")
     return settings, own
@@ -59,6 +65,8 @@ def require_module(settings: Settings, module: RatingModel | None, call: str) ->
             f"a run holds no code, and this one needs the module {settings.module}{instead}; "
             f"in Python, pass it to {call} as model="
         )
+    if changes := changed_defaults(settings.module_defaults, _defaults(module)):
+        raise InputError(f"a default has changed since this run was trained: {'; '.join(changes)}")
 
 
 def describe(value: Any) -> str:
@@ -67,18 +75,35 @@ def describe(value: Any) -> str:
     `dtype` is left out, since weights fit any precision.
     """
     if isinstance(value, nn.Module):
-        given = [
-            f"{field.name}={describe(getattr(value, field.name))}"
-            for field in fields(value)
-            if field.name not in ("parent", "name", "dtype")
-            and getattr(value, field.name) != field.default
-        ]
+        given = [f"{name}={describe(x)}" for name, x, is_usual in _fields(value) if not is_usual]
         return f"{type(value).__name__}({', '.join(given)})"
     if isinstance(value, partial):
         return describe((value.func, *value.args, *sorted(value.keywords.items())))
     if isinstance(value, tuple):
         return f"({', '.join(map(describe, value))})"
+    if isinstance(value, frozenset):  # whose order differs between processes
+        return f"{{{', '.join(sorted(map(describe, value)))}}}"
     return getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
+def _defaults(module: RatingModel | None) -> str:
+    """The fields that `describe` leaves out, since an edit to the class may change them."""
+
+    def found(value: Any, path: str) -> Iterator[tuple[str, str]]:
+        for name, x, is_usual in _fields(value) if isinstance(value, nn.Module) else ():
+            if is_usual:
+                yield path + name, describe(x)
+            yield from found(x, f"{path}{name}.")
+
+    return json.dumps(dict(found(module, "")))
+
+
+def _fields(module: nn.Module) -> Iterator[tuple[str, Any, bool]]:
+    """Each field's name, its value, and whether that is its default."""
+    for field in fields(module):
+        if field.name not in ("parent", "name", "dtype"):
+            value = getattr(module, field.name)
+            yield field.name, value, value == field.default
 
 
 def _checked(module: Any) -> RatingModel:

@@ -1,5 +1,6 @@
 """Everything that decides the result of a run, as plain values. Nothing here imports JAX."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -77,6 +78,10 @@ class Settings:
     # With no help text, these are no options. They describe objects that `fit` was passed.
     module: str | None = _setting(None, "", str)
     loss: str | None = _setting(None, "", str)
+    # The fields that `module` leaves out, as JSON.
+    module_defaults: str | None = field(
+        default=None, repr=False, metadata={"help": "", "kind": str}
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -117,6 +122,16 @@ def make_settings(**chosen: Any) -> Settings:
         raise InputError(f"unknown setting {unknown[0]}; the settings are {', '.join(names)}")
     plain = Settings(**chosen)
     return Settings(**PRESETS.get(plain.model, MODELS[OWN].presets)[plain.preset] | chosen)
+
+
+def changed_defaults(before: str | None, now: str | None) -> list[str]:
+    """In words, how two `module_defaults` differ. A class may have gained or lost a field."""
+    old, new = (json.loads(each or "{}") for each in (before, now))
+    return [
+        f"the module's {name} was {old[name]} and is now {new[name]}"
+        for name in old
+        if new.get(name, old[name]) != old[name]
+    ]
 
 
 def _checked(

@@ -11,9 +11,12 @@ from graphrec_jax.errors import InputError
 def with_split(
     data: Dataset, valid: Any, test: Any, train_ratio: float, seed: int, by: str
 ) -> Dataset:
-    """`data` with each rating's part. `valid` and `test` are anything that `load` reads."""
+    """`data` with each rating's part."""
+    return with_parts(with_held_out(data, valid, test), train_ratio, seed, by)
+
+
+def with_held_out(data: Dataset, valid: Any, test: Any) -> Dataset:
+    """`valid` and `test` are anything that `load` reads."""
     if not isinstance(data, Dataset):
         raise InputError(f"data must be a Dataset, not a {type(data).__name__}; `load` makes one")
-    if valid is not None or test is not None:
-        data = load(data, valid=valid, test=test)
-    return with_parts(data, train_ratio, seed, by)
+    return data if valid is test is None else load(data, valid=valid, test=test)

@@ -12,7 +12,7 @@ from graphrec_jax.graph.hosts import from_leader, highest, leads
 from graphrec_jax.runs.folder import DATA, MANIFEST, RunFolder
 from graphrec_jax.runs.stored_data import data_difference
 from graphrec_jax.runs.writer import Writer
-from graphrec_jax.settings import Settings
+from graphrec_jax.settings import Settings, changed_defaults
 from graphrec_jax.train.loop import Evaluation, Trainer
 from graphrec_jax.train.snapshot import restored
 
@@ -54,7 +54,8 @@ def resumed(writer: Writer, settings: Settings, data: Dataset) -> RunFolder | No
 def _difference(run: RunFolder, settings: Settings, data: Dataset) -> str | None:
     before, now = asdict(run.settings()), asdict(settings)
     now["members"] = now["members"] or before["members"]
-    changes = [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
+    changes = changed_defaults(before.pop("module_defaults"), now.pop("module_defaults"))
+    changes += [f"{k} was {before[k]} and is now {now[k]}" for k in now if before[k] != now[k]]
     if changes or not (run.has(DATA) or run.has_progress()):
         return "; ".join(changes)
     if run.id() is None:  # format 1 was trained without the links' weights, and goes on so

@@ -11,6 +11,7 @@ from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, TrainingError, require_count
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
+from graphrec_jax.models.contract import require_contract
 from graphrec_jax.models.registry import MODELS, OWN, entry_of, make_net
 from graphrec_jax.own import resolve
 from graphrec_jax.settings import PACES, Settings
@@ -69,6 +70,8 @@ def tune(
     if len(valid) == 0:
         raise InputError("tuning needs validation ratings; lower --train-ratio or pass --valid")
     graph = build_graph(train, mesh=device_mesh())
+    if own.model:
+        require_contract(own.model, graph)
 
     ahead: list[Trial] = []
 

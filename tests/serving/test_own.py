@@ -1,7 +1,9 @@
 """`fit` with the user's own module, optimiser, loss, split or starting weights."""
 
+from dataclasses import replace
 from functools import cache
 
+import flax.linen as nn
 import jax
 import numpy as np
 import optax
@@ -10,6 +12,7 @@ import pytest
 
 import graphrec_jax as gr
 from graphrec_jax import fitting
+from graphrec_jax.going_on import inherited
 from graphrec_jax.own import describe, resolve
 from tests.serving.own import Levels, Normed
 from tests.serving.shared import DATA, SHORT, everything, stopped, trained
@@ -20,6 +23,16 @@ def levels():
     return gr.fit(DATA, model=Levels(), **SHORT)
 
 
+def edited(**changes):
+    """`Levels()` after an edit to its class."""
+    return type("Levels", (Levels,), changes)()
+
+
+def _wide(graph):
+    level = nn.Embed(5, 5)(np.zeros(1, int))
+    return [{"encoding": level + np.zeros((x.owners, 1))} for x in (graph.rated, graph.raters)]
+
+
 def test_a_run_needs_the_module_that_it_was_trained_with(tmp_path):
     levels().save(tmp_path)
     loaded = gr.Recommender.load(tmp_path, model=Levels())
@@ -27,9 +40,55 @@ def test_a_run_needs_the_module_that_it_was_trained_with(tmp_path):
     for other in (None, Levels(centre=2.0), gr.GraphRec()):
         with pytest.raises(gr.InputError, match=r"needs the module Levels\(\)"):
             gr.Recommender.load(tmp_path, model=other)
-    changed = type("Levels", (Levels,), {"__annotations__": {"width": int}, "width": 5})
+    wider = edited(encode=nn.compact(lambda self, graph, train=False: _wide(graph)))
     with pytest.raises(gr.InputError, match=r"Embed_0/embedding is \(5, 5\) in the model"):
-        gr.Recommender.load(tmp_path, model=changed())
+        gr.Recommender.load(tmp_path, model=wider)
+
+
+def test_an_edited_default_is_noticed_and_a_new_field_is_not(tmp_path):
+    chosen = {"out": tmp_path, "resume": True, "task": "rating"} | SHORT
+    first = gr.fit(DATA, model=Levels(), **chosen)
+    other = edited(__annotations__={"centre": float}, centre=2.0)
+    with pytest.raises(gr.InputError, match=r"centre was 3\.0 and is now 2\.0"):
+        gr.Recommender.load(tmp_path, model=other)
+    with pytest.raises(gr.InputError, match=r"centre was 3\.0 and is now 2\.0"):
+        gr.fit(DATA, model=other, **chosen)
+    loaded = gr.Recommender.load(tmp_path, model=edited(__annotations__={"new": int}, new=1))
+    np.testing.assert_array_equal(everything(loaded), everything(first))
+
+
+def ones(relation, less=0):
+    return {"x": np.ones((relation.owners - less, 4))}
+
+
+@pytest.mark.parametrize(
+    ("method", "code", "cause"),
+    [
+        ("encode", lambda _, g: (ones(g.rated, 1), ones(g.raters)), "users 'x' of shape"),
+        ("encode", lambda _, g: (ones(g.raters), ones(g.rated)), "graph.rated.owners"),
+        ("encode", lambda _, g: (ones(g.rated)["x"], ones(g.raters)["x"]), "two dicts"),
+        ("terms", lambda _, u, i: (3.0, u["encoding"][..., :1]), "terms must"),
+        ("terms", lambda _, u, i: (3.0, (u["encoding"] * i["encoding"]).sum(1)), "terms must"),
+        ("terms", lambda _, u, i: (u["encoding"] * i["encoding"]).sum(-1), "terms must"),
+        (
+            "terms",
+            lambda _, u, i: (
+                3.0,
+                jax.numpy.concat([u["encoding"], i["encoding"]], axis=-1)[..., 0],
+            ),
+            "broadcast_arrays",
+        ),
+    ],
+)
+def test_shapes_that_would_be_served_wrongly_are_refused_before_training(method, code, cause):
+    for call in (gr.fit, gr.tune):
+        with pytest.raises(gr.InputError, match=cause):
+            call(DATA, model=edited(**{method: code}))
+
+
+def test_optaxs_gradient_accumulation_is_an_optimiser():
+    settings, own = resolve(optimiser=optax.MultiSteps(optax.sgd(0.1), 2))
+    assert (settings.optimiser, type(own.optimiser)) == ("own", optax.GradientTransformation)
 
 
 class Decoding(Levels):
@@ -173,3 +232,33 @@ def test_start_refuses_a_leak_another_model_and_one_with_no_weights():
         gr.fit(DATA, start=levels(), model=Levels(width=5))
     with pytest.raises(gr.InputError, match="solved from the data"):
         gr.fit(DATA, start=gr.fit(DATA, model="centrality"))
+    for unread in ({"model": "centrality"}, {"task": "ranking"}):
+        with pytest.raises(gr.InputError, match="leave out start="):
+            gr.fit(DATA, start=levels(), **unread)
+    with pytest.raises(gr.InputError, match="none is left to train on"):
+        gr.fit(levels().data.parts[1], start=levels())
+
+
+def test_start_lends_its_members_to_the_same_model_passed_again():
+    start = replace(levels(), settings=replace(levels().settings, members=3))
+    assert inherited(start, {"model": Levels()})["members"] == 3
+    assert "members" not in inherited(start, {"model": Levels(width=5)})
+
+
+def pairs(data):
+    return set(data.to_frame()[["user", "item"]].itertuples(index=False))
+
+
+def test_with_a_given_test_set_start_keeps_its_validation_ratings():
+    _, valid, test = levels().data.parts
+    model = gr.fit(DATA, test=test, start=levels(), seed=1, task="rating", **SHORT)
+    assert list(map(pairs, model.data.parts[1:])) == [pairs(valid), pairs(test)]
+
+
+def test_what_an_earlier_start_was_trained_on_is_not_held_out(tmp_path):
+    chosen = {"task": "rating", "seed": 1} | SHORT
+    gr.fit(DATA.take(np.arange(1500)), start=levels(), out=tmp_path, **chosen)
+    second = gr.Recommender.load(tmp_path, model=Levels())
+    _, valid, test = gr.fit(DATA, start=second, **chosen).data.parts
+    assert len(test) > len(second.data.parts[2])
+    assert not pairs(levels().data.parts[0]) & (pairs(valid) | pairs(test))
