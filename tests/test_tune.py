@@ -40,9 +40,9 @@ def test_the_search_finds_a_bowls_lowest_point_and_repeats_nothing(penalty, feat
 
 
 def test_test_ratings_change_nothing_and_trials_share_one_program():
-    before = train_until._jitted(True)._cache_size()
+    before = train_until._jitted()._cache_size()
     result = gr.tune(DATA, trials=5, **FIXED)
-    assert train_until._jitted(True)._cache_size() - before <= 1
+    assert train_until._jitted()._cache_size() - before <= 1
     assert len(result.trials) == 5
     assert result.best.rmse < result.trials[0].rmse
 

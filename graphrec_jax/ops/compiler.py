@@ -1,5 +1,6 @@
 """Which platform a program is traced for, and how XLA compiles it."""
 
+import os
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from importlib.util import find_spec
@@ -16,11 +17,18 @@ _FOR_A_CPU: dict[str, Any] = {
     "xla_backend_optimization_level": 2,
 }
 
+
+def _for_a_cpu() -> frozendict[str, Any]:
+    """A program's options override `XLA_FLAGS`, so those that the user has set are left out."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    return frozendict({name: x for name, x in _FOR_A_CPU.items() if f"--{name}=" not in flags})
+
+
 # For a user's own outermost `jax.jit(..., compiler_options=...)`. A decorator reads it before JAX
 # may start a back end, so it goes by what is installed.
 COMPILER_OPTIONS = {
     name: value
-    for name, value in _FOR_A_CPU.items()
+    for name, value in _for_a_cpu().items()
     if name.startswith("xla_cpu") or not any(map(find_spec, ("jax_plugins", "libtpu")))
 }
 
@@ -42,15 +50,18 @@ class Compiled:
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         update_wrapper(self, function)
-        self._jitted = cache(
-            lambda cpu: jax.jit(function, compiler_options=_FOR_A_CPU if cpu else None, **options)
+        self._with = cache(
+            lambda chosen: jax.jit(function, compiler_options=dict(chosen) or None, **options)
         )
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._jitted(on_cpu())(*arguments, **keywords)
+        return self._jitted()(*arguments, **keywords)
 
     def lower(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._jitted(on_cpu()).lower(*arguments, **keywords)
+        return self._jitted().lower(*arguments, **keywords)
 
     def trace(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._jitted(on_cpu()).trace(*arguments, **keywords)
+        return self._jitted().trace(*arguments, **keywords)
+
+    def _jitted(self) -> Any:
+        return self._with(_for_a_cpu() if on_cpu() else ())

@@ -61,8 +61,20 @@ def test_a_state_that_diverges_does_not_stop_the_others():
     assert (np.isfinite(lost.loss), np.isfinite(sound.loss), sound.step) == (False, True, 5)
 
 
-@pytest.mark.parametrize(("platform", "lowered"), [("cpu", True), ("gpu", False)])
-def test_only_a_cpus_compiler_gets_a_lower_level(platform, lowered, monkeypatch):
+@pytest.mark.parametrize(
+    ("platform", "flags", "lowered"),
+    [
+        ("cpu", "", True),
+        ("cpu", "--xla_cpu_ftz=true --xla_backend_optimization_level=3", False),
+        ("gpu", "", False),
+    ],
+)
+def test_only_a_cpu_gets_a_lower_level_and_the_users_own_wins(
+    platform, flags, lowered, monkeypatch
+):
+    monkeypatch.setenv("XLA_FLAGS", flags)
     monkeypatch.setattr(jax, "jit", lambda _, compiler_options: lambda: compiler_options or {})
     with forms_of(platform):
-        assert ("xla_backend_optimization_level" in compiler.Compiled(print)()) == lowered
+        options = compiler.Compiled(print)()
+    assert ("xla_backend_optimization_level" in options) == lowered
+    assert ("xla_cpu_scheduler_type" in options) == (platform == "cpu")
