@@ -10,6 +10,7 @@ from graphrec_jax.data.dataset import TRAIN, Dataset, Times
 from graphrec_jax.data.ids import Ids, check_size
 from graphrec_jax.data.read.factors import Tags
 from graphrec_jax.data.read.rows import Edges
+from graphrec_jax.data.read.schemas import matching
 from graphrec_jax.data.repeats import Keys, Mask, among, latest, outdated, pack
 from graphrec_jax.errors import InputError
 
@@ -40,6 +41,12 @@ def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
         raise InputError(
             f"{ratings.table.name}: it has no ratings, but the data that it joins has; give a "
             "column of ratings, or name it with --columns USER,ITEM,RATING"
+        )
+    is_rated = not ratings.counted and matching("rating", ratings.table.header or [])
+    if data.counted and is_rated and np.ptp(ratings.value):
+        raise InputError(
+            f"{ratings.table.name}: it has ratings, but the data that it joins has none; to read "
+            "each row as a choice, pass --columns USER,ITEM"
         )
     if ratings.counted:
         totals = pd.Series(ratings.value).groupby(keys).transform("sum")

@@ -42,16 +42,29 @@ def test_choices_are_read_as_people_save_them(text, columns, rows):
     assert (data.time is not None) == any(word in text for word in ("time", "date", "9783"))
 
 
-def test_a_long_tail_under_no_telling_name_is_a_count():
+def test_a_code_for_no_value_leaves_counts_as_counts():
+    data = gr.load(io.BytesIO(b"user,item,plays\n1,10,2\n1,11,NA\n2,11,0\n2,10,7\n"), missing="NA")
+    assert (data.has_ratings, data.rating.tolist(), data.dropped) == (
+        False,
+        [2, 7],
+        {"not_rated": 2},
+    )
+
+
+def test_a_long_tail_under_no_telling_name_is_a_count(caplog):
     plays = np.arange(1, 60) ** 6 // 10**6 + 1
     plays[:30] = 1
     frame = pd.DataFrame({"userID": np.arange(59) % 7, "artistID": range(59), "weight": plays})
     matrix = sparse.coo_array((plays, (frame["userID"], frame["artistID"])))
     for source in frame, matrix:
+        caplog.clear()
         assert not gr.load(source).has_ratings
+        assert "column 3 is read as a count" in caplog.text
         assert gr.load(source).rating.tolist() == plays.tolist()
     assert gr.load(frame, columns="1,2,3").has_ratings
     assert gr.load(frame.assign(weight=plays % 5)).has_ratings
+    with pytest.raises(gr.InputError, match="name the user and the item alone"):
+        gr.load(frame.rename(columns={"weight": "price"}))
 
 
 @pytest.mark.parametrize(
@@ -61,6 +74,10 @@ def test_a_long_tail_under_no_telling_name_is_a_count():
         ("user,item,count\n1,10,0\n", "nothing was chosen"),
         ("user,item,event,price\n1,10,buy,3\n", "name the user and the item alone"),
         ("user,item,liked\n1,10,no\n2,10,yes\n", "the rating 'no'"),
+        ("user,item,event\n1,10,view\n2,10,buy\n", "name the user and the item alone"),
+        ("user,item,order_id\n1,10,4\n2,10,5\n", "name the user and the item alone"),
+        ("user,item,value\n1,10,\n2,10,\n", "too few columns"),
+        ("".join(f"{100 + n},{n % 9 / 2}\n" for n in range(40)), "too few columns"),
     ],
 )
 def test_a_doubtful_column_is_never_passed_over(text, message):

@@ -232,6 +232,7 @@ def test_any_amount_of_data_trains_with_nothing_held_out(rows):
         (lambda: gr.fit(DATA, task="rating"), "has no ratings"),
         (lambda: gr.fit(DATA, model="ease", task="rating"), "predicts no ratings"),
         (lambda: trained("biases").add(CLICKS), "it has no ratings"),
+        (lambda: fitted().add(CLICKS.assign(rating=CLICKS.index % 5)), "it has ratings, but"),
     ],
 )
 def test_what_cannot_be_done_names_its_cause(call, message):

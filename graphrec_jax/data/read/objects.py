@@ -29,7 +29,7 @@ def sparse_frame(matrix: Any, schema: Schema, first_id: int = 0) -> pd.DataFrame
     columns = entries.row + first_id, entries.col + first_id, entries.data
     frame = pd.DataFrame(dict(zip(schema.roles, columns, strict=False)))
     if "rating" in frame and are_counts(frame["rating"]):
-        frame = frame.rename(columns={"rating": "count"})
+        frame = frame.rename(columns={"rating": "value"})  # which the reader takes for a count
     # Blocks are padded with zeros, and with no column for its value a zero says "no".
     return frame[entries.data != 0] if matrix.format == "bsr" or not schema.optional else frame
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from graphrec_jax.data.read.choices import are_choices, to_choices
+from graphrec_jax.data.read.choices import are_choices, choice_columns, to_choices
 from graphrec_jax.data.read.columns import find_columns
 from graphrec_jax.data.read.rows import Edges, to_edges
 from graphrec_jax.data.read.schemas import Schema
@@ -43,20 +43,26 @@ class Rules:
 
 
 def to_ratings(table: Table, schema: Schema, rules: Rules) -> Edges:
-    if rules == Rules() and are_choices(table, schema):
-        return to_choices(table, schema)
-    roles = find_columns(table, schema)
-    if not rules.missing:
-        return to_edges(table, schema, roles)
-    codes, cells = pd.factorize(table.cells[roles["rating"]], use_na_sentinel=False)
-    text, missing = pd.Series(cells).astype(str).str.strip().fillna(""), pd.Series(rules.missing)
+    if rules.scale is None and are_choices(table, schema):
+        roles = choice_columns(table, schema)
+        edges = to_choices(_without(rules.missing, table, roles.get("count")), roles)
+    else:
+        roles = find_columns(table, schema)
+        edges = to_edges(_without(rules.missing, table, roles["rating"]), schema, roles)
+    return replace(edges, not_rated=len(table) - len(edges.table))
+
+
+def _without(values: tuple[str, ...], table: Table, column: int | None) -> Table:
+    if not values or column is None:
+        return table
+    codes, cells = pd.factorize(table.cells[column], use_na_sentinel=False)
+    text, missing = pd.Series(cells).astype(str).str.strip().fillna(""), pd.Series(values)
     unrated = text.isin(missing) | as_numbers(text).isin(as_numbers(missing).dropna())
     if missing.str.lower().isin(["", "nan"]).any():
         unrated |= text.str.lower().isin(["", "nan"])
     if unrated.all():
         raise InputError(f"{table.name}: no rating is left; each is a value of --missing")
-    rated = table.take(~unrated.to_numpy()[codes])
-    return replace(to_edges(rated, schema, roles), not_rated=len(table) - len(rated))
+    return table.take(~unrated.to_numpy()[codes])
 
 
 def check_scale(ratings: Edges, rules: Rules, known: NDArray[np.float32]) -> None:

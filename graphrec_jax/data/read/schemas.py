@@ -38,7 +38,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
     "count": (
         "(play|click|view|listen|purchase|order|visit|event)?(counts?|cnt)|quantity|qty|frequency"
-        "|(n|num)?(play|click|view|listen|purchase|order|visit)s",
+        "|(n|num)?(play|click|view|listen|purchase|order|visit)s|playtime(forever)?",
     ),
     "truster": (
         f"(trust[eo]r|source|src|from|followers?){_END}|({_PERSON}|node){_ID}?(1|a|from)(id)?|u1"
@@ -57,7 +57,10 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "(friend|follower|followee|following|follow|neighbou?r|trustee|trust)(s|ids|s?list)",
         "genres|categories|tags|factors|topics",
     ),
-    "other": ("helpful(ness)?|review(text)?|comments?|year|price",),
+    "other": (
+        "helpful(ness)?|review(text)?|comments?|year|price",
+        f"(session|order|transaction|invoice|basket){_ID}|(event|action)({_ID}|type|name)?",
+    ),
 }
 
 
