@@ -7,6 +7,7 @@ docs/performance.md describes the peers and each figure.
 
 import argparse
 import os
+import pkgutil
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -29,7 +30,7 @@ from graphrec_jax.settings import make_settings
 
 Row = dict[str, Any]
 
-OURS = "graphrec_jax.bench.contender:Ours"
+OURS = "contender:Ours"
 WHOLE_GRAPH = ("per_edge", "per_pair")
 MODES, KERNELS = ("eager", "compiled"), ("bags", "scatter")
 
@@ -223,11 +224,19 @@ def main() -> None:
         compare_all(args)
 
 
+def elsewhere(function: str) -> Any:
+    """The result of `module:function` in another process, so that this one holds no device."""
+    with Worker() as probe:
+        return probe.submit(_called, function).result()
+
+
+def _called(function: str) -> Any:
+    return pkgutil.resolve_name(function)()
+
+
 def compare_all(args: argparse.Namespace) -> None:
-    with Worker() as probe:
-        machine = probe.run("graphrec_jax.bench.machine:describe")
-    with Worker() as probe:
-        device = "cuda" if probe.run("torch.cuda:is_available") else "cpu"
+    machine = elsewhere("graphrec_jax.bench.machine:describe")
+    device = "cuda" if elsewhere("torch.cuda:is_available") else "cpu"
     if machine["platform"] != {"cuda": "gpu", "cpu": "cpu"}[device]:
         raise InputError(
             f"JAX would run on {machine['platform']} and PyTorch on {device}; install both for "

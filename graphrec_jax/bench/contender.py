@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict
 from jax.experimental.compilation_cache import compilation_cache
 from numpy.typing import NDArray
 
@@ -19,12 +18,11 @@ from graphrec_jax.errors import TrainingError
 from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.hosts import highest, leads
 from graphrec_jax.graph.mesh import device_mesh
-from graphrec_jax.graph.targets import sample_targets, target_count
+from graphrec_jax.graph.targets import target_count
 from graphrec_jax.metrics import score
 from graphrec_jax.models.registry import compute_type, make_net
 from graphrec_jax.train.loop import Trainer
 from graphrec_jax.train.predict import Predictor
-from graphrec_jax.train.step import step_keys
 
 _PROFILED_STEPS = 3
 
@@ -100,31 +98,6 @@ class Ours:
 
     def machine(self) -> dict[str, Any]:
         return machine.describe()
-
-    def initial_weights(self) -> dict[str, NDArray[Any]]:
-        """The parameters by path, and under `vocabulary/` what their rows stand for."""
-        self.restart(self.task.settings.evaluate_every)
-        state = self.trainer.states[0]
-        known, train = self.graph.vocabulary, self.task.train
-        vocabulary = {
-            "levels": known.scale.levels,
-            "user_rank": np.asarray(known.users.rank)[: len(train.users)],
-            "item_rank": np.asarray(known.items.rank)[: len(train.items)],
-        }
-        tree = flatten_dict({**state.params, "vocabulary": vocabulary}, sep="/")
-        return {name: np.array(value) for name, value in tree.items()}
-
-    def drawn_targets(self, steps: int) -> NDArray[np.int32]:
-        """The user and item of each target in the first steps, `[steps, 2, targets]`."""
-
-        @jax.jit
-        def draw(graph: Any, key: jax.Array, step: int) -> tuple[jax.Array, jax.Array]:
-            _, targets = sample_targets(step_keys(key, step)[0], graph, self.task.settings.one_in)
-            return targets.user_index, targets.item_index
-
-        return np.array(
-            [draw(self.graph, self.trainer.states[0].key, step) for step in range(steps)]
-        )
 
 
 def uncached(task: Task) -> Ours:

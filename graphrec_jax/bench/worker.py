@@ -23,10 +23,6 @@ class Timekeeper(Executor):
         """Call a method of the `Stopwatch` and wait for it."""
         return self.submit(_call, method, arguments).result()
 
-    def run(self, function: str) -> Any:
-        """The result of `module:function`, so that the caller need not load a device's runtime."""
-        return self.submit(_run, function).result()
-
 
 class Worker(Timekeeper, ProcessPoolExecutor):
     """Between calls its process is idle."""
@@ -46,10 +42,6 @@ class InPlace(Timekeeper):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         global _stopwatch
         _stopwatch = None
-
-
-def _run(function: str) -> Any:
-    return pkgutil.resolve_name(function)()
 
 
 def _start(contender: str, task: Task, options: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from benchmarks.compare import speedups
-from graphrec_jax.bench.contender import Ours
+from benchmarks.contender import Ours
 from graphrec_jax.bench.task import make_task
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.settings import make_settings
