@@ -36,6 +36,7 @@ class Entry:
         net: the Flax module for some settings.
         solve: the model for some settings, the training ratings and a mesh.
         chooser: the class that ranks its lists.
+        needs: the field of a `Dataset` without which it cannot run, or is another model.
         tuned: the settings that `tune` searches, in order.
         members: for a preset, an ensemble's fewest and most members, and the training ratings that
             they may add up to. None where the model has no ensembles.
@@ -48,6 +49,7 @@ class Entry:
     net: Callable[[Settings], RatingModel] | None = None
     solve: Callable[[Settings, Any, Any], Solved] | None = None
     chooser: Callable[[], type[Chooser]] = lambda: Blend
+    needs: str | None = None
     tuned: tuple[str, ...] = ()
     members: Mapping[str, tuple[int, int, int]] | None = None
     table_weights: Callable[[Settings, int, int], int] = lambda s, rated, frequent: 0
@@ -102,6 +104,7 @@ MODELS: Mapping[str, Entry] = frozendict(
         "centrality": Entry(
             frozendict(default=frozendict(), paper=frozendict()),
             solve=lambda s, train, mesh: CentralityModel(train, s.centrality_rule, mesh),
+            needs="factors",
         ),
         # By default the factorisations add to ridge biases. As published, they add to the mean.
         "mf": Entry(
@@ -119,6 +122,7 @@ MODELS: Mapping[str, Entry] = frozendict(
                 paper=frozendict(_FACTORISED, features=32, table_penalty=1.5, social_penalty=150.0),
             ),
             net=lambda s: Factorisation(s.preset != "paper", s.features, s.social),
+            needs="truster",
             tuned=("table_penalty", "social_penalty", "table_learning_rate", "features"),
             table_weights=lambda s, rated, frequent: rated * s.features,
         ),

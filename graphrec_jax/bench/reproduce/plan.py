@@ -13,6 +13,7 @@ from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.load import load
 from graphrec_jax.data.named import NAMES, data_folder
 from graphrec_jax.models.centrality.protocol import evaluate
+from graphrec_jax.models.registry import MODELS
 from graphrec_jax.settings import make_settings
 
 _MOVIELENS = tuple(name for name in NAMES if name.startswith("ml-"))
@@ -160,13 +161,12 @@ def _published_as(row: Row) -> str:
 
 def _has_input(row: Row, data: Dataset) -> bool:
     """False for a row about links or factors, on data that has none."""
-    if row.chosen["model"] == "centrality" or "item_factors" in row.chosen:
-        return len(data.factors) > 0
-    about_links = row.chosen["model"] == "socialmf" or row.label in _ABOUT_LINKS
-    return len(data.truster) > 0 or not about_links
+    of_row = "factors" if "item_factors" in row.chosen else row.label in _ABOUT_LINKS and "truster"
+    needs = of_row or MODELS[row.chosen["model"]].needs
+    return not needs or len(getattr(data, needs)) > 0
 
 
 def _shortened(row: Row) -> Row:
-    if row.chosen["model"] in ("centrality", "mean", "biases"):
+    if not MODELS[row.chosen["model"]].tuned:  # it is solved, and has no steps to cut
         return row
     return replace(row, chosen={**row.chosen, "max_steps": _QUICK_STEPS})
