@@ -30,11 +30,13 @@ def write_whole(path: str | os.PathLike[str], content: str | bytes | memoryview)
 
 
 @contextmanager
-def writing(name: object) -> Iterator[None]:
+def writing(name: object, other: type[Exception] = OSError) -> Iterator[None]:
+    """`other` is an error, beside `OSError`, by which a library says that a write failed."""
     try:
         yield
-    except OSError as error:
-        raise InputError(f"{name}: cannot be written: {error.strerror or error}") from error
+    except (OSError, other) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{name}: cannot be written: {cause}") from error
 
 
 def _replace(path: Path, raw: bytes | memoryview) -> None:

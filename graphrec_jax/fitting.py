@@ -23,7 +23,7 @@ from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
-from graphrec_jax.metrics import Score, score
+from graphrec_jax.metrics import score
 from graphrec_jax.models.contract import require_contract
 from graphrec_jax.models.registry import entry_of, make_net
 from graphrec_jax.own import Own, resolve
@@ -138,11 +138,9 @@ def _for_data(settings: Settings, data: Dataset) -> Settings:
         data.require_varied_ratings()
     elif not data.has_ratings:
         settings = replace(settings, task="ranking")
-    usual = Settings(task="ranking")
-    is_unused = (
-        settings.name != usual.name and entry_of(settings).chooser is entry_of(usual).chooser
-    )
-    if settings.task == "ranking" and is_unused:
+    usual = Settings()
+    ranks_alike = entry_of(settings).chooser is entry_of(usual).chooser
+    if settings.task == "ranking" and settings.name != usual.name and ranks_alike:
         _LOG.warning(f"{settings.name} predicts ratings, so it is not trained for lists alone.")
     return settings
 
@@ -266,16 +264,14 @@ def _finish(
     if job.finished and report.steps == report.resumed_from:
         return replace(job.finished, resumed_from=report.resumed_from)
 
-    def scored(part: Dataset) -> Score | None:
-        return score(model.engine.predict(part.user_index, part.item_index)[0], part.rating)
-
     (_, valid, test), device, count = job.data.parts, jax.devices()[0], device_count(job.mesh)
     pairs = test.user_index, test.item_index
     if job.settings.task != "ranking":
+        on_valid = model.engine.predict(valid.user_index, valid.item_index)[0]
         mean = model.engine.predict(*pairs)[0]
         report = replace(
             report,
-            validation=scored(valid),
+            validation=score(on_valid, valid.rating),
             test=score(mean, test.rating),
             distribution=judged(model.distribution, *pairs, mean, test.rating),
         )

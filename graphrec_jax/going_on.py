@@ -56,7 +56,7 @@ def kept_apart(data: Dataset, start: Recommender, fixed: Dataset) -> Dataset:
             "start held out these ratings, so none is left to train on; pass train_ratio=1 to "
             "train on them, or give valid="
         )
-    if (data.part == VALID).any() and not (part == VALID).any():
+    if np.any(data.part == VALID) and not (part == VALID).any():
         _LOG.warning(
             "start was trained on the ratings that were drawn for validation, so nothing stops "
             "this training early; pass others as valid=."
@@ -88,7 +88,7 @@ def _history(start: Recommender) -> Dataset:
     is_new = Catalogue(data).part_of(earlier["user"], earlier["item"]) < 0  # `add` may have come
     user = np.r_[data.user_index, earlier["user"][is_new]]
     item = np.r_[data.item_index, earlier["item"][is_new]]
-    part = np.pad(np.asarray(data.part), (0, is_new.sum()), constant_values=TRAIN)
+    part = np.pad(np.asarray(data.part), (0, int(is_new.sum())), constant_values=TRAIN)
     return Dataset(data.users, data.items, user, item, np.zeros(len(user), np.float32), part=part)
 
 

@@ -10,9 +10,7 @@ import logging
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 from etils import epath
@@ -21,7 +19,6 @@ lazy from orbax.checkpoint import v1 as ocp
 
 from graphrec_jax.atomic import writing
 from graphrec_jax.buckets import in_bucket
-from graphrec_jax.errors import InputError
 from graphrec_jax.graph.hosts import from_leader, leads
 from graphrec_jax.runs import files
 from graphrec_jax.train.snapshot import Arrays as Arrays
@@ -67,7 +64,7 @@ class Checkpoints:
         context.array.saving.use_ocdbt = not glob.has_magic(str(local))
         context.array.saving.use_compression = False  # weights would shrink by a tenth
         context.memory.deepcopy_host_arrays = False  # nothing changes a snapshot
-        with _writing(local), context:
+        with writing(local, ValueError), context:
             saving = ocp.save_checkpointables_async(
                 local / str(step), arrays, custom_metadata=about
             )
@@ -106,7 +103,7 @@ class Checkpoints:
     def _finish(self, saving: Any, local: epath.Path) -> None:
         sends = local != self.folder and leads()
         try:
-            with _writing(local):
+            with writing(local, ValueError):  # which is how TensorStore reports a full disk
                 saving.result()
             if sends:
                 names = sorted(files.files_in(local), key=lambda name: name.endswith(_COMMITTED))
@@ -119,14 +116,6 @@ class Checkpoints:
 def _new_folder() -> str:
     with writing("the temporary folder"):
         return tempfile.mkdtemp(prefix="graphrec-")
-
-
-@contextmanager
-def _writing(folder: epath.Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as the latter
-        raise InputError(f"{folder}: cannot be written: {error}") from error
 
 
 def _read_tree(folder: epath.Path) -> Arrays:

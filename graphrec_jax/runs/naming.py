@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -30,9 +30,7 @@ def _make_folder(model: str, parent: str) -> str:
         Path(parent).mkdir(exist_ok=True)
         for number in count(1):
             path = Path(parent, name if number == 1 else f"{name}-{number}")
-            try:
+            with suppress(FileExistsError):
                 path.mkdir()
                 break
-            except FileExistsError:
-                continue
     return str(path)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -75,7 +75,7 @@ class Writer:
                     self._undo_start()
                 raise
             if self.replaces:
-                from_leader(self._publish)
+                self._as_owner(self._publish)
         finally:
             if leads():
                 self._lock.release()
@@ -110,33 +110,30 @@ class Writer:
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
         if leads():
-            self._write(METRICS, "".join(json.dumps(row) + "\n" for row in history))
+            self._lock.confirm()
+            write_whole(self.run.path / METRICS, "".join(json.dumps(row) + "\n" for row in history))
 
     def write_parts(self, parts: dict[str, Arrays]) -> None:
-        def write() -> None:
-            self._lock.confirm()
-            self.run.write_parts(parts)
-
-        from_leader(write)
+        self._as_owner(self.run.write_parts, parts)
 
     def write_encoded(self, encoded: Encoded) -> None:
         """Keep the encodings by the best weights of the latest checkpoint."""
-
-        def write() -> None:
-            self._lock.confirm()
-            self.run.write_encoded(encoded)
-
-        from_leader(write)
+        self._as_owner(self.run.write_encoded, encoded)
 
     def write_report(self, report: Report) -> None:
-        from_leader(lambda: self._write(REPORT, json.dumps(report.as_json(), indent=2) + "\n"))
+        text = json.dumps(report.as_json(), indent=2) + "\n"
+        self._as_owner(write_whole, self.run.path / REPORT, text)
 
-    def _write(self, name: str, text: str) -> None:
-        self._lock.confirm()
-        write_whole(self.run.path / name, text)
+    def _as_owner(self, write: Callable[..., None], *arguments: Any) -> None:
+        """The leader writes, if the folder is still its own, while the others wait."""
+
+        def work() -> None:
+            self._lock.confirm()
+            write(*arguments)
+
+        from_leader(work)
 
     def _publish(self) -> None:
-        self._lock.confirm()
         write_whole(self.top.path / MANIFEST, files.required(self.run.path / MANIFEST))
         self._settle()
 
