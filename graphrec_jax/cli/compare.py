@@ -1,7 +1,7 @@
 """Train several models on the same splits, and say which differences are real."""
 
 import argparse
-import json
+import ast
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -111,8 +111,8 @@ def _model(text: str) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"{text}: expected NAME:SETTING=VALUE, as in graphrec:preset=paper")
-        with suppress(ValueError):  # it is a word
-            value = json.loads(value.lower())
+        with suppress(ValueError, SyntaxError):  # it is a word
+            value = ast.literal_eval(value.capitalize())
         chosen[key.replace("-", "_")] = value
     return chosen
 

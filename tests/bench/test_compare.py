@@ -1,6 +1,11 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
+from types import ModuleType
 
+import flax.linen as nn
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -9,8 +14,9 @@ from scipy import stats
 
 import graphrec_jax as gr
 from graphrec_jax.bench.compare import scores
+from graphrec_jax.bench.compare.cells import Experiment, Results, Row
 from graphrec_jax.bench.compare.definition import definition
-from graphrec_jax.bench.compare.summary import interval
+from graphrec_jax.bench.compare.summary import interval, summarise
 from graphrec_jax.cli.main import main
 from tests.serving.own import Levels
 from tests.serving.shared import DATA
@@ -58,8 +64,8 @@ def test_the_table_holds_the_scores_of_real_fits_on_shared_splits(fitted):
 
 
 def test_your_own_module_is_a_row(fitted):
-    table = gr.compare({"mine": DATA}, ["centrality", Levels()], seeds=1, steps=2, task="rating")
-    assert table["model"][:2].tolist() == ["centrality", "Levels()"]
+    table = gr.compare({"mine": DATA}, [VOTE, Levels()], seeds=1, steps=2, task="rating")
+    assert table["model"][:2].tolist() == ["centrality:task=rating", "Levels()"]
     assert table["rmse"][1] == pytest.approx(fitted[1].report.test.rmse)
 
 
@@ -91,6 +97,13 @@ def test_on_one_test_set_the_interval_covers_the_truth_nineteen_times_in_twenty(
     assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
 
 
+def test_a_few_users_get_students_interval_over_them_and_one_user_gets_none():
+    change = np.array([0.1, 0.5, -0.2])
+    found = interval(np.stack([scores.means(change, np.arange(3))] * 2))
+    assert found == pytest.approx(stats.ttest_1samp(change, 0).confidence_interval())
+    assert np.isnan(interval(np.stack([scores.means(change, np.zeros(3, int))] * 2))).all()
+
+
 def test_it_resumes_and_runs_again_only_what_is_stale(fitted, monkeypatch, tmp_path):
     def compare(data=FIXED, **more):
         before = len(fitted)
@@ -110,18 +123,70 @@ def test_it_resumes_and_runs_again_only_what_is_stale(fitted, monkeypatch, tmp_p
     assert compare(replace(FIXED, time=FIXED.time[::-1]))[1] == 2
 
 
-def test_an_edited_module_or_optimiser_has_another_definition():
-    def module(body):
-        exec(
-            f"class Mine(Levels):\n def terms(self, u, i): return {body}",
-            names := {"Levels": Levels},
-        )
-        return names["Mine"]()
+SOURCE = """
+WIDTH, TABLE, KEY = 16, np.zeros(2000), jax.random.key(0)
+@jax.jit
+def helper(x): return x * 2
+class Tower(nn.Module):
+    def __call__(self, x): return nn.Dense(WIDTH)(x) + TABLE[0] + KEY
+class Huber:
+    def __init__(self, delta): self.delta = delta
+    def __call__(self, x, y): return optax.huber_loss(x, y, delta=self.delta)
+class Mine(Levels):
+    slope = 0.5
+    @staticmethod
+    def fixed(x): return x + 3
+    @property
+    def size(self): return 4
+    def terms(self, u, i): return [Tower()(x) for x in u.data], (lambda: helper(i))(), shared.NAME
+data = 'unread'
+whole = Mine(width=6), Huber(7.0), optax.adam(0.1, b1=0.8)
+"""
 
-    found = [module("u + 1"), module("u + 2"), module("u - 1"), Levels(), Levels(width=5)]
-    found += [optax.adam(0.1), optax.adam(0.2), optax.adam(0.1, b1=0.5)]
-    assert len({repr(definition(value)) for value in found}) == len(found)
-    assert definition((module("u + 1"), optax.adam(0.1))) == definition((found[0], found[5]))
+
+def defined(source, name="a"):
+    shared = ModuleType("shared")
+    shared.NAME = name
+    names = {"np": np, "jax": jax, "nn": nn, "optax": optax, "Levels": Levels, "shared": shared}
+    exec(source, names := names | {"__name__": "notebook"})
+    return definition(names["whole"])
+
+
+def test_each_edit_that_a_model_can_read_changes_its_definition():
+    first = defined(SOURCE)
+    edits = {"16": "17", "key(0)": "key(1)", "x * 2": "x / 2", "nn.Dense": "nn.Conv"}
+    edits |= {"np.zeros(2000)": "np.eye(2000)[1000]", "0.5": "0.6", "+ 3": "- 3", "n 4": "n 5"}
+    edits |= {"=6": "=5", "7.0": "8.0", "0.1": "0.2", "0.8": "0.7", "huber_loss": "l2_loss"}
+    assert [old for old, new in edits.items() if defined(SOURCE.replace(old, new)) == first] == []
+    assert defined(SOURCE, "b") != first
+    assert defined(SOURCE.replace("unread", "edited")) == first
+
+
+def test_a_definition_is_the_same_in_another_process():
+    code = "from tests.bench.test_compare import *; print(defined(SOURCE))"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True) == f"{defined(SOURCE)}\n"
+    )
+
+
+def test_a_loss_that_keeps_state_has_its_own_row_and_keeps_it():
+    class Loss:
+        def __init__(self, power):
+            self.power, self.calls = power, 0
+
+        def __call__(self, predictions, ratings):
+            self.calls += 1
+            return abs(predictions - ratings) ** self.power
+
+    def run(data, loss, **_):
+        return {"all": {"mae": [loss(3, 1)]}}
+
+    rows = [Row(str(power), {"loss": Loss(power)}, run) for power in (1, 2)]
+    experiment, results = Experiment("", DATA, rows), Results(None)
+    for cell in results.missing([experiment], range(2)):
+        results.run(cell)
+    table = summarise(experiment, range(2), results)
+    assert table[["seeds", "mae"]].to_numpy().tolist() == [[2, 2], [2, 4]]
 
 
 def test_labels_stay_text_in_every_form(tmp_path):
@@ -149,12 +214,13 @@ def test_the_command_gives_a_value_for_each_seed(fitted, tmp_path, monkeypatch, 
         "--task=rating",
         "--models",
         "centrality",
-        "centrality:centrality-rule=mean",
+        "centrality:centrality-rule=mean,dropout=.5,social=false",
     ]
     assert main([*words, "--seeds", "2", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)["rows"]
     assert [(row["data"], row["model"]) for row in rows] == [("a.csv", name) for name in words[6:]]
-    assert fitted[1].settings.centrality_rule == "mean"
+    settings = fitted[1].settings
+    assert (settings.centrality_rule, settings.dropout, settings.social) == ("mean", 0.5, False)
     assert rows[1]["rmse"] == pytest.approx([model.report.test.rmse for model in fitted[1::2]])
 
     assert main([*words, "--minutes", "0"]) == 0

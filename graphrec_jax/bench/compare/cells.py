@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,12 @@ class Row:
     label: str
     chosen: Mapping[str, Any]  # the keywords of `fit` that make a model
     run: Callable[..., Scores] = fit_and_score
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Taken once, before anything trains, since running a user's code may change its state."""
+        settings, own = resolve(**self.chosen)
+        return _digest(settings, definition((*own, self.run)), version("graphrec-jax"))
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,11 @@ class Cell(NamedTuple):
     @property
     def key(self) -> str:
         """From all that decides the result, so that rows which are the same run share one."""
-        settings, own = resolve(**{**self.row.chosen, "seed": self.seed})
-        decisive = self.experiment.fingerprint, settings, definition((*own, self.row.run))
-        return hashlib.sha256(repr(decisive).encode()).hexdigest()[:32]
+        return _digest(self.experiment.fingerprint, self.row.fingerprint, self.seed)
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
 
 class Results:

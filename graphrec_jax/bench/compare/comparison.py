@@ -12,7 +12,7 @@ from graphrec_jax.bench.compare.summary import summarise
 from graphrec_jax.data.dataset import Dataset
 from graphrec_jax.data.held_out import with_split
 from graphrec_jax.errors import InputError, require_count
-from graphrec_jax.own import resolve
+from graphrec_jax.own import describe, resolve
 
 
 def compare(
@@ -69,10 +69,16 @@ def arrange(
     entries = models.items() if labelled else enumerate(models if _is_list(models) else [models])
     rows = []
     for label, model in entries:
-        own = chosen | (dict(model) if isinstance(model, Mapping) else {"model": model})
+        given = dict(model) if isinstance(model, Mapping) else {"model": model}
+        own = chosen | given
         if "seed" in own:
             raise InputError("all models share their seeds; set the first with --seed, or seed=")
-        name = resolve(**own)[0].name
+        changes = ",".join(
+            f"{key}={x if isinstance(x, str) else describe(x)}"
+            for key, x in given.items()
+            if key != "model"
+        )
+        name = resolve(**own)[0].name + (changes and f":{changes}")
         rows.append(Row(str(label) if labelled else name, own))
     if not named or not rows or len({row.label for row in rows}) < len(rows):
         raise InputError("compare needs data and models, and a label of its own for each model")

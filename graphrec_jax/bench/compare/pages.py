@@ -60,8 +60,13 @@ def pages(summary: pd.DataFrame) -> Iterator[Page]:
         whole = [row for row in every if row["group"] == ALL]
         for section, metrics in _SECTIONS.items():
             if known := [metric for metric in metrics if metric in whole[0]]:
-                rows = [[row["model"], *(spread(row, name) for name in known)] for row in whole]
-                yield Page(f"{title}: {section}", ["", *(NAMES[name] for name in known)], rows)
+                rows = [
+                    [row["model"], str(row["seeds"]), *(spread(row, name) for name in known)]
+                    for row in whole
+                ]
+                yield Page(
+                    f"{title}: {section}", ["", "seeds", *map(NAMES.__getitem__, known)], rows
+                )
 
         against = f"less {whole[0]['model']}, 95% interval"
         metrics = "mae", "median_mae", "rmse", "log_loss", "ndcg"

@@ -32,10 +32,12 @@ def fit_and_score(data: Dataset, **chosen: Any) -> Scores:
 
 
 def means(values: NDArray[Any], user: Indices) -> NDArray[np.float64]:
-    """The mean of `values`, and their means with each block of users left out."""
+    """The mean of `values`, and their means with each block of users left out; NaN for an empty
+    block, and for one that holds them all.
+    """
     total, count = (np.bincount(user % _BLOCKS, x, _BLOCKS) for x in (values, None))
-    with np.errstate(invalid="ignore"):  # where one block holds them all
-        return (total.sum() - np.r_[0, total]) / (count.sum() - np.r_[0, count])
+    left = np.where((count > 0) & (count < len(user)), len(user) - count, np.nan)
+    return (total.sum() - np.r_[0, total]) / np.r_[len(user), left]
 
 
 def _add_errors(scores: Scores, model: Recommender) -> None:

@@ -38,8 +38,12 @@ def interval(differences: NDArray[np.float64]) -> tuple[float, float]:
     It is the wider of Student's over the seeds and a jackknife's over the users. The first alone
     would miss the luck of a test set that all seeds share, and the second the luck of training.
     """
-    by_seed, by_block = differences[:, 0], differences[:, 1:].mean(0)
+    by_seed, blocks = differences[:, 0], differences[:, 1:]
+    is_empty = np.isnan(blocks)
+    by_block = np.where(is_empty, by_seed[:, None], blocks).mean(0)[~is_empty.all(0)]
     radius = np.nan
+    if blocks.size and len(by_block) < 2:  # one user's luck cannot be measured
+        return radius, radius
     for sample, scale in ((by_seed, 1), (by_block, len(by_block) - 1)):
         if (n := len(sample)) > 1:
             radius = np.fmax(radius, stdtrit(n - 1, 0.975) * scale * sample.std(ddof=1) / n**0.5)
