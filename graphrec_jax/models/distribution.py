@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 lazy from scipy.optimize import minimize
+lazy from scipy.special import ndtr, ndtri
 
 from graphrec_jax.data.dataset import Dataset, Indices
 from graphrec_jax.graph.scale import MAX_LEVELS
@@ -19,7 +20,8 @@ from graphrec_jax.graph.scale import MAX_LEVELS
 Floats = NDArray[np.float64]
 Calibration = Mapping[str, NDArray[Any]]
 
-_BINS = 20  # of a continuous scale, and the quantiles that are kept of each
+_BINS = 32  # of a continuous scale, and the quantiles that are kept of each
+_LEAST_IN_BIN = 10  # training ratings at each of its ends
 _PRIOR_RATINGS = 10  # at the overall shares, that each node's own are added to
 _MARGIN = 0.05  # a mean stays this share of the way from each end of the scale to its middle
 _USUAL = np.array([0.5, 0.25, 0, 0, 0, 0, 0, 0])  # the weights of `_features` with no validation
@@ -126,7 +128,10 @@ def _levels(rating: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
     edges, places = (values[1:] + values[:-1]) / 2, np.array([0.5])
     if len(values) > MAX_LEVELS:
         below = ordered[ordered < values[-1]]
-        edges = np.unique(below[np.arange(1, _BINS) * len(below) // _BINS])
+        # Bins of equal counts would be too wide at the ends to place an extreme prediction.
+        reach = -ndtri(np.clip(_LEAST_IN_BIN / len(below), 1e-3, 0.1))
+        shares = ndtr(np.linspace(-reach, reach, _BINS - 1))
+        edges = np.unique(below[(shares * len(below)).astype(int)])
         places = (np.arange(_BINS) + 0.5) / _BINS
     starts = np.r_[0, np.searchsorted(ordered, edges, "right")]
     counts = np.diff(starts, append=len(rating))

@@ -191,7 +191,10 @@ class Recommender:
                 f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
                 "correct it, or train again with it"
             )
-        return replace(self, data=data, engine=self.engine.on(data.parts[0]))
+        parts = self.parts
+        if self.settings.task != "ranking" and len(data.parts[1]) < len(self.data.parts[1]):
+            parts = parts | {"distribution": dict(self.distribution.calibration)}  # while it can
+        return replace(self, data=data, engine=self.engine.on(data.parts[0]), parts=parts)
 
     def user_encodings(self) -> pd.DataFrame:
         """`h` in the paper, of an ensemble's first member: a row for each user, indexed by id."""

@@ -59,6 +59,15 @@ def test_a_continuous_scale_gets_the_true_quantiles(share):
     assert abs(found.quantile(p, share) - norm.ppf(share, mean[rows], 10)).mean() < 0.7
 
 
+@pytest.mark.parametrize("shape", [np.positive, np.exp])
+def test_a_continuous_scale_is_fine_enough_for_a_good_model_and_its_extremes(shape):
+    signal, noise = np.random.default_rng(0).normal(0, [[1], [0.3]], (2, len(PAIRS)))
+    rating, best = shape(signal + noise), shape(signal)
+    found, p, rows = on_test(rating, best)
+    assert abs(found.quantile(p) - rating[rows]).mean() < 1.02 * abs(best - rating)[rows].mean()
+    assert (rating[rows] > found.quantile(p, 0.95))[signal[rows] > 2].mean() < 0.12
+
+
 @given(
     st.lists(st.sampled_from([-3, 0, 0.5, 1, 2, 1000]), min_size=50, max_size=50), st.integers(0)
 )
@@ -102,8 +111,9 @@ def test_test_ratings_change_no_probability():
     np.testing.assert_array_equal(*found)
 
 
-def test_the_calibration_outlives_saving_and_adding_the_validation_ratings(tmp_path):
-    model = trained("biases")
+@pytest.mark.parametrize("older", [{}, {"parts": {}}])
+def test_the_calibration_outlives_saving_and_adding_the_validation_ratings(older, tmp_path):
+    model = replace(trained("biases"), **older)
     model.add(model.data.parts[1]).save(tmp_path)
     found = gr.Recommender.load(tmp_path).distribution.calibration["weights"]
     np.testing.assert_array_equal(found, model.distribution.calibration["weights"])
