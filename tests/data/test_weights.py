@@ -22,6 +22,11 @@ def test_a_file_keeps_its_weights(write, text):
     assert gr.load(RATINGS, trust=data).link_weight.tolist() == [0.5, 20, 4]
 
 
+def test_the_least_weight_is_still_a_link(write):
+    data = gr.load(RATINGS, trust=write("1 2 1e-80\n2 3 1e-9\n3 1 0\n"))
+    assert data.link_strength.tolist() == [0.5, 1.5]
+
+
 def test_a_column_that_may_be_the_weight_is_named(write, caplog):
     path = write("from,to,calls\n1,2,5\n2,3,9\n")
     assert gr.load(RATINGS, trust=path).link_weight is None

@@ -128,6 +128,8 @@ def number_column(table: Table, position: int, role: str) -> NDArray[np.float32]
         more = f" (and {others:,} more like it)" if others else ""
         fix = f'; if it means "not rated", pass --missing {cell[:60]!r}' * (role == "rating")
         raise table.error(row, f"the {role} {cause}{more}{fix}")
+    # A weight of 0 is no link, so one that is too small for float32 must not become 0.
+    values[(values == 0) & (numbers > 0)] = np.finfo(np.float32).smallest_subnormal
     return values
 
 
