@@ -1,8 +1,8 @@
 """The host's time and memory on large generated data.
 
-    python benchmarks/hosts.py commands                      # train, predict and recommend on 10M
+    python benchmarks/hosts.py commands        # train, predict, recommend and add on 10M
     python benchmarks/hosts.py commands --shape dense --millions 100
-    python benchmarks/hosts.py processes                     # peak memory in 1 and in 4 processes
+    python benchmarks/hosts.py processes       # peak memory in 1 and in 4 processes
 
 Each prints one JSON object to a line.
 """
@@ -16,6 +16,7 @@ import sys
 import time
 from contextlib import ExitStack, chdir
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,32 +33,57 @@ from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.runs.stored_data import read_data, write_data
 
+HERE = Path(__file__).resolve().parent
+COMMANDS = "train", "predict", "recommend", "add"
 
-def write_tables(shape: str, millions: float) -> str:
-    """Returns the options that name the files."""
+
+def write_tables(shape: str, millions: float) -> None:
     data = generated(shape, millions)
     data.to_frame().to_parquet("ratings.parquet")
-    Path("pair.csv").write_text("user,item\n1,1\n")
     data.links_frame().to_parquet("trust.parquet")
-    return "ratings.parquet" + " --trust trust.parquet" * (len(data.truster) > 0)
+    Path("pair.csv").write_text("user,item\n1,1\n")
 
 
-def commands(shape: str, millions: float, steps: int, model: str) -> None:
-    with Worker() as worker:
-        files = worker.submit(write_tables, shape, millions).result()
-    for line in (
-        f"train {files} --model {model} --task rating --steps {steps} --out run",
-        "predict run pair.csv",
-        "recommend run --user 1 --by rating",
+def timed(words: list[str], release: Path, cache: str) -> dict[str, Any]:
+    """A whole process of Python, with the package in `release`."""
+    env = os.environ | {"PYTHONPATH": str(release), "JAX_COMPILATION_CACHE_DIR": cache}
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, env=env)
+    output = process.stdout.read()
+    _, status, used = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{words} failed")
+    row = {"seconds": time.perf_counter() - started, "peak_gb": used.ru_maxrss * 1024 / 1e9}
+    row["processor_seconds"] = used.ru_utime + used.ru_stime
+    return {k: round(x, 2) for k, x in row.items()} | (
+        json.loads(output) if "{" in output[:1].decode() else {}
+    )
+
+
+def commands(args: argparse.Namespace) -> None:
+    """Each release starts with no compiled programs, and keeps those that it makes."""
+    if not Path("pair.csv").exists():
+        with Worker() as worker:
+            worker.submit(write_tables, args.shape, args.millions).result()
+    files = "ratings.parquet" + " --trust trust.parquet" * bool(SHAPES[args.shape][2])
+    releases = {"this": HERE.parent} | ({"0.3.0": args.beside} if args.beside else {})
+    lines = {
+        "train": f"train {files} --model {args.model} --steps {args.steps} --out RUN --task rating",
+        "predict": "predict RUN pair.csv",
+        "recommend": "recommend RUN --user 1 --by rating",
+        "add": "RUN",
+    }
+    for number, (command, line), (name, release) in product(
+        range(args.rounds), lines.items(), releases.items()
     ):
-        started, command = time.perf_counter(), [sys.executable, "-m", "graphrec_jax"]
-        process = subprocess.Popen([*command, *line.split()], stdout=sys.stderr)
-        _, status, used = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{line} failed")
-        row = {"seconds": time.perf_counter() - started, "user_seconds": used.ru_utime}
-        row |= {"system_seconds": used.ru_stime, "peak_gb": used.ru_maxrss * 1024 / 1e9}
-        print(json.dumps({"command": line} | {k: round(x, 2) for k, x in row.items()}), flush=True)
+        if command in args.only and (command != "train" or not Path(f"run-{name}").exists()):
+            words = line.replace("RUN", f"run-{name}").split()
+            if name != "this" and words[-1] == "rating":  # which is all that 0.3.0 does
+                words = words[:-2]
+            program = [str(HERE / "adding.py")] if command == "add" else ["-m", "graphrec_jax"]
+            row = timed(program + words, release, os.path.abspath(f"cache-{name}"))
+            about = {"shape": args.shape, "millions": args.millions, "release": name}
+            print(json.dumps(about | {"round": number, "command": command} | row), flush=True)
 
 
 def write_split(shape: str, millions: float) -> None:
@@ -108,10 +134,16 @@ def main() -> None:
     parser.add_argument("--millions", type=float, default=10, help="of ratings")
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--model", default="graphrec")
+    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=COMMANDS)
+    parser.add_argument("--rounds", type=int, default=3, help="of the commands after train")
+    parser.add_argument("--beside", type=lambda x: Path(x).resolve(), help="a clone of 0.3.0")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep and reuse the data and runs here")
     args = parser.parse_args()
-    with TemporaryDirectory() as folder, chdir(folder):
-        run = commands if args.what == "commands" else processes
-        run(args.shape, args.millions, args.steps, args.model)
+    with TemporaryDirectory() as folder, chdir(args.keep or folder):
+        if args.what == "commands":
+            commands(args)
+        else:
+            processes(args.shape, args.millions, args.steps, args.model)
 
 
 if __name__ == "__main__":
