@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphrec_jax.data.dataset import TRAIN, Dataset, Times
+from graphrec_jax.data.dataset import TRAIN, Dataset, Times, is_marked
 from graphrec_jax.data.ids import Ids, check_size
 from graphrec_jax.data.read.factors import Tags
 from graphrec_jax.data.read.rows import Edges
@@ -36,7 +36,11 @@ def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
     """
     users, user_index = ratings.source.add_to(data.users)
     items, item_index = ratings.target.add_to(data.items)
-    keys, old_keys = pack(user_index, item_index), pack(data.user_index, data.item_index)
+    rates = np.zeros(len(users), bool)
+    rates[user_index] = True
+    near = np.flatnonzero(is_marked(data.user_index, rates))  # the rows that may be replaced
+    keys = pack(user_index, item_index)
+    old_keys = pack(data.user_index[near], data.item_index[near])
     if ratings.counted and data.has_ratings:
         raise InputError(
             f"{ratings.table.name}: it has no ratings, but the data that it joins has; give a "
@@ -52,17 +56,20 @@ def add_ratings(data: Dataset, ratings: Edges, part: int = TRAIN) -> Dataset:
         totals = pd.Series(ratings.value).groupby(keys).transform("sum")
         ratings = replace(ratings, value=totals.to_numpy(np.float32))
     rows = latest(keys, ratings)
-    new = rows.keep & ~outdated(keys, ratings, rows, old_keys, data.time if part == TRAIN else None)
-    old = ~among(old_keys, keys[new] if len(data) else old_keys)
+    old_time = data.time[near] if part == TRAIN and data.time is not None else None
+    new = rows.keep & ~outdated(keys, ratings, rows, old_keys, old_time)
+    replaced = near[among(old_keys, keys[new] if len(near) else old_keys)]
+    old = np.ones(len(data), bool)
+    old[replaced] = False
     kept = int(new.sum())
-    check_size(int(old.sum()) + kept, "ratings")
+    check_size(len(data) - len(replaced) + kept, "ratings")
 
     parts = None
     if data.part is not None or part != TRAIN:
         before = np.full(len(data), TRAIN, np.int8) if data.part is None else data.part
         parts = np.concatenate([before[old], np.full(kept, part, np.int8)])
     reason = "replaced_ratings" if part == TRAIN else "ratings_also_held_out"
-    data = count_dropped(data, repeated_ratings=len(new) - kept, **{reason: (~old).sum()})
+    data = count_dropped(data, repeated_ratings=len(new) - kept, **{reason: len(replaced)})
     return replace(
         count_dropped(data, not_rated=ratings.not_rated),
         users=users,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphrec_jax.data.ids import Ids
@@ -130,6 +131,11 @@ class Dataset:
             link_time=None if self.link_time is None else self.link_time[rows],
             link_weight=None if self.link_weight is None else self.link_weight[rows],
         )
+
+
+def is_marked(index: Indices, marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`marks[index]`, in a third of the time: NumPy would first widen the indices."""
+    return np.asarray(pc.take(marks.view(np.uint8), index)).view(bool)
 
 
 def _frame(**columns: Any) -> pd.DataFrame:

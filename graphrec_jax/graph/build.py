@@ -73,8 +73,8 @@ def build_graph(
         items = vocabulary.items.grown(data.items, item_rows)
 
     level, levels = scale.level_of(rating), np.asarray(scale.levels)
-    item_opinions, item_source = _opinions(item, level, items, levels, mesh)
-    user_opinions, user_source = _opinions(
+    item_opinions, item_source = opinions_of(item, level, items, levels, mesh)
+    user_opinions, user_source = opinions_of(
         by_item.indices, level[by_item.data], users, levels, mesh
     )
 
@@ -106,7 +106,7 @@ def build_graph(
         if merged is None:
             return None
         kept, roster = by_item[:, merged.items], items.merged(merged.items, merged.row)
-        opinions, source = _opinions(merged.row[item], level, roster, levels, mesh)
+        opinions, source = opinions_of(merged.row[item], level, roster, levels, mesh)
         by_row = rated(lambda some: merged.row[item[some]], source)
 
         def hidden_by(some: slice) -> Indices:
@@ -168,12 +168,13 @@ def _by_row(
     return by_row
 
 
-def _opinions(
+def opinions_of(
     node: Indices,
     level: NDArray[np.int8],
     roster: Roster,
     values: NDArray[np.float32],
     mesh: Mesh | None,
+    room: int = 0,
 ) -> tuple[Opinions, NDArray[np.int32]]:
     """The (node, level) pairs, frequent nodes' first, and their numbers, `[rows, levels]`."""
     levels = len(values)
@@ -186,7 +187,7 @@ def _opinions(
     number[pairs] = np.arange(len(pairs))
 
     def padded(pairs: NDArray[np.intp]) -> tuple[Indices, Indices]:
-        padding = round_up(len(pairs) + 1, device_count(mesh)) - len(pairs)
+        padding = (room or round_up(len(pairs) + 1, device_count(mesh))) - len(pairs)
         pairs = np.pad(pairs, (0, padding), constant_values=len(occurs) - 1)  # the unknown node's
         return (pairs // levels).astype(np.int32), (pairs % levels).astype(np.int32)
 
@@ -196,16 +197,13 @@ def _opinions(
     by_rank = np.full((roster.frequent, levels), len(sender) - 1, np.int32)
     by_rank[rank[:count], sent[:count]] = np.arange(count)
     weight = ((np.asarray(roster.degree)[sender] + 1) / 50) ** -0.25
-    degree, share = np.asarray(roster.degree), np.zeros(roster.frequent, np.float32)
-    frequent = degree >= FREQUENT
-    share[np.asarray(roster.rank)[frequent]] = degree[frequent] / degree[frequent].sum(dtype=float)
     senders = Senders(
         count=put(np.int32(count), mesh, WHOLE),
         node=put(sender, mesh),
         value=put(values[sent], mesh),
         weight=put(weight, mesh),
         rank=put(rank, mesh),
-        share=put(share, mesh, WHOLE),
+        share=put(roster.shares(), mesh, WHOLE),
         by_rank=put(by_rank, mesh, WHOLE),
     )
     nodes, their_levels = (put(x, mesh) for x in padded(pairs))

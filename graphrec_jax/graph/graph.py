@@ -82,6 +82,9 @@ class Graph(struct.PyTreeNode):
     mean: jax.Array  # float32 []: of all ratings, masked or not
     factors: int = struct.field(pytree_node=False)  # distinct item factors
     size: int = struct.field(pytree_node=False)  # the number of ratings
+    # In an excerpt of a larger graph: the users' and the items' encodings there, and under
+    # "is_whole", which nodes have all their ratings here.
+    rest: Any = None
 
     @property
     def ratings(self) -> Ratings:

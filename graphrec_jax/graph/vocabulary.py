@@ -51,6 +51,18 @@ class Roster(struct.PyTreeNode):
         degree, rank = (jax.device_put(np.pad(x, grow)[:rows]) for x in (self.degree, self.rank))
         return self.replace(degree=degree, rank=rank, ids=self.ids or ids.checksum())
 
+    def shares(self) -> NDArray[np.float32]:
+        """Each frequent node's share of those nodes' ratings, by rank, `[frequent]`."""
+        degree, share = np.asarray(self.degree), np.zeros(self.frequent, np.float32)
+        nodes = np.flatnonzero(degree >= FREQUENT)
+        share[np.asarray(self.rank)[nodes]] = degree[nodes] / degree[nodes].sum(dtype=float)
+        return share
+
+    def of(self, nodes: NDArray[np.integer]) -> Roster:
+        """The roster of some nodes, to encode with. One out of range has no embedding."""
+        degree, rank = (np.asarray(x).take(nodes, mode="clip") for x in (self.degree, self.rank))
+        return self.replace(degree=degree * ((nodes >= 0) & (nodes < len(self.degree))), rank=rank)
+
     def merged(self, nodes: NDArray[np.integer], row: NDArray[np.int32]) -> Roster:
         """The roster of the rows for which `nodes` stand, where each node is now in its `row`."""
         degree, rank, node = map(np.asarray, (self.degree, self.rank, self.node))

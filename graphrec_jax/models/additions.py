@@ -44,6 +44,9 @@ class Default(Paper):
         users["bias"], items["bias"] = evidence.users.bias, evidence.items.bias
         if k:
             users["taste"], items["taste"] = self._tastes()
+        if not self.train:  # so that an excerpt of the graph can be encoded later
+            users["passes"] = jnp.stack(evidence.users.passes, axis=-1)
+            items["passes"] = jnp.stack(evidence.items.passes, axis=-1)
         return users, items
 
     @staticmethod

@@ -24,6 +24,7 @@ class Side(NamedTuple):
     bias: jax.Array  # [rows], in standard deviations
     rough_bias: jax.Array  # [rows]: the same with fixed penalties
     summary: jax.Array  # [rows, 7], each about unit size
+    passes: list[jax.Array]  # each [rows]: all that was summed over the edges
 
 
 class Evidence(NamedTuple):
@@ -46,30 +47,34 @@ class RidgeBiases(nn.Module):
         shift, squares = total / count, squares / count
         mean, variance = graph.mean + shift, squares - shift**2
         deviation = jnp.sqrt(jnp.where(variance > _ROUNDING * squares, variance, 1))
-        user_count, user_sum = by_user[0], by_user[1] - by_user[0] * shift
+        of_users, of_items = map(_Passes, graph.rest or (None, None))
+        if graph.rest:
+            mean, deviation = (graph.rest[0][name][0] for name in ("offset", "unit"))
+            shift, count = mean - graph.mean, graph.count
+        user_count, user_sum = of_users([by_user[0], by_user[1] - by_user[0] * shift])
         user_bias = user_sum / (user_count + _PENALTIES[0])
 
-        item_count, item_sum, item_theirs, item_sizes = sums(
+        item_count, item_sum, item_theirs, item_sizes = of_items.sums(
             graph.raters,
             lambda r, bias, size: [1, r - mean, bias, size],
             user_bias,
             _size(user_count),
         )
         item_bias = (item_sum - item_theirs) / (item_count + _PENALTIES[1])
-        user_theirs, user_sizes = sums(
+        user_theirs, user_sizes = of_users.sums(
             graph.rated, lambda r, bias, size: [bias, size], item_bias, _size(item_count)
         )
         user_bias = (user_sum - user_theirs) / (user_count + _PENALTIES[0])
-        item_rest = item_sum - sums(graph.raters, lambda r, bias: [bias], user_bias)[0]
+        item_rest = item_sum - of_items.sums(graph.raters, lambda r, bias: [bias], user_bias)[0]
         item_bias = item_rest / (item_count + _PENALTIES[1])
 
         def spread(r: jax.Array, bias: jax.Array) -> list[jax.Array]:
             return [bias, (r - mean - bias) ** 2]
 
-        user_theirs, user_squares = sums(graph.rated, spread, item_bias)
+        user_theirs, user_squares = of_users.sums(graph.rated, spread, item_bias)
         user_rest = user_sum - user_theirs
         user_bias = user_rest / (user_count + _PENALTIES[0])
-        item_theirs, item_squares = sums(graph.raters, spread, user_bias)
+        item_theirs, item_squares = of_items.sums(graph.raters, spread, user_bias)
 
         users = _Sums(user_count, user_sum, user_theirs, user_squares, user_sizes)
         items = _Sums(item_count, item_sum, item_theirs, item_squares, item_sizes)
@@ -81,9 +86,26 @@ class RidgeBiases(nn.Module):
             mean,
             deviation,
             count / graph.count,
-            _side(users, user_rest, user_bias, penalty[0], 1 / deviation),
-            _side(items, item_rest, item_bias, penalty[1], 1 / deviation),
+            _side(users, user_rest, user_bias, penalty[0], 1 / deviation, of_users.kept),
+            _side(items, item_rest, item_bias, penalty[1], 1 / deviation, of_items.kept),
         )
+
+
+class _Passes:
+    """Keeps one side's sums. In an excerpt, a node that lacks edges has its earlier ones."""
+
+    def __init__(self, rest: Any) -> None:
+        self.rest, self.kept = rest, list[jax.Array]()
+
+    def __call__(self, found: list[jax.Array]) -> list[jax.Array]:
+        if rest := self.rest:
+            earlier = rest["passes"].T[len(self.kept) :]
+            found = [jnp.where(rest["is_whole"], x, earlier[k]) for k, x in enumerate(found)]
+        self.kept += found
+        return found
+
+    def sums(self, *arguments: Any) -> list[jax.Array]:
+        return self(sums(*arguments))
 
 
 class _Sums(NamedTuple):
@@ -105,7 +127,12 @@ def _size(count: jax.Array) -> jax.Array:
 
 
 def _side(
-    edges: _Sums, rest: jax.Array, bias: jax.Array, penalty: jax.Array, scale: jax.Array
+    edges: _Sums,
+    rest: jax.Array,
+    bias: jax.Array,
+    penalty: jax.Array,
+    scale: jax.Array,
+    passes: Any,
 ) -> Side:
     """Each node's bias, its amount of evidence and its noise, and what its neighbours are like."""
     count, share = edges.count, 1 / (edges.count + 1)
@@ -119,4 +146,5 @@ def _side(
         2 * scale * edges.biases * share,
         edges.sizes * share,
     ]
-    return whole(Side(scale * rest / (count + penalty), scale * bias, jnp.stack(columns, axis=-1)))
+    summary = jnp.stack(columns, axis=-1)
+    return Side(*whole((scale * rest / (count + penalty), scale * bias, summary)), passes)

@@ -29,6 +29,7 @@ class Encoded(NamedTuple):
     users: dict[str, Any]
     items: dict[str, Any]
     variables: dict[str, Any]
+    drift: dict[str, Any]  # what `add` has left unencoded; empty after a pass over the whole graph
 
 
 def stamp_of(manifest: bytes, checkpoint: bytes) -> str:
@@ -58,4 +59,4 @@ def from_file(file: IO[bytes], stamp: str, mesh: Mesh | None) -> Encoded | None:
     for name in names:  # one at a time, so that the host holds no second copy of them all
         *path, dtype = name.split("/")
         arrays[*path] = put(stored[name].view(dtype), mesh, WHOLE).block_until_ready()
-    return Encoded(**{"variables": {}} | unflatten_dict(arrays))
+    return Encoded(**{"variables": {}, "drift": {}} | unflatten_dict(arrays))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from scipy import sparse
 
-from graphrec_jax.data.dataset import TRAIN, Dataset, Indices
+from graphrec_jax.data.dataset import TRAIN, Dataset, Indices, is_marked
 
 MIN_RATINGS = 10
 _FEW_RATINGS = 3
@@ -18,9 +18,9 @@ class Catalogue:
     """Per-id arrays have one more element than there are ids, which index -1 reads."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data, trains = data, slice(None) if data.part is None else data.part == TRAIN
-        self.user_ratings = _counts(data.user_index[trains], len(data.users) + 1)
-        self.item_ratings = _counts(data.item_index[trains], len(data.items) + 1)
+        self.data, trains = data, np.int32(True if data.part is None else data.part == TRAIN)
+        self.user_ratings = _counts(data.user_index, trains, len(data.users) + 1)
+        self.item_ratings = _counts(data.item_index, trains, len(data.items) + 1)
         self.known_user, self.known_item = self.user_ratings > 0, self.item_ratings > 0
         self.known_user[data.truster] = self.known_user[data.trustee] = True
         self._was_asked, self._all_parts = False, None
@@ -30,6 +30,11 @@ class Catalogue:
         """The default for `recommend`: a little lower where few items would be left."""
         most = np.sort(self.item_ratings[:-1])[::-1][:_SMALL_CATALOGUE]
         return int(np.clip(most[-1], min(_FEW_RATINGS, int(most[0])), MIN_RATINGS))
+
+    @cached_property
+    def order(self) -> Indices:
+        """The items by falling count, as in a `History`."""
+        return np.argsort(-self.item_ratings[:-1], kind="stable").astype(np.int32)
 
     def _parts(self, users: Indices) -> sparse.csr_array:
         """One more than each rating's part, in at least the rows of `users`.
@@ -42,7 +47,7 @@ class Catalogue:
         shape = len(self.user_ratings), len(self.item_ratings)
         wanted = np.full(shape[0], self._was_asked)
         wanted[users] = self._was_asked = True
-        rows = wanted[data.user_index]
+        rows = np.flatnonzero(is_marked(data.user_index, wanted))
         pairs = data.user_index[rows], data.item_index[rows]
         parts = sparse.csr_array((data.part[rows] + 1, pairs), shape)
         self._all_parts = parts if wanted.all() else None
@@ -62,7 +67,7 @@ class Catalogue:
         return barred[:, candidates]
 
 
-def _counts(index: Indices, size: int) -> NDArray[np.int64]:
+def _counts(index: Indices, counted: Any, size: int) -> NDArray[np.int32]:
     """`bincount` would first copy the indices into 64 bits."""
-    np.add.at(counts := np.zeros(size, np.int64), index, 1)
+    np.add.at(counts := np.zeros(size, np.int32), index, counted)
     return counts

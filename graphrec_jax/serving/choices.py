@@ -30,8 +30,12 @@ class Choices:
         self, data: Dataset, settings: Settings, engine: Engine, learned: Learned | None
     ) -> None:
         self.data, self.settings, self.engine, self._learned = data, settings, engine, learned
-        train = data.parts[0] if settings.social else data.parts[0].take_links(slice(0))
-        self.history = History(train, scale_of(data))
+
+    @cached_property
+    def history(self) -> History:
+        train = self.data.parts[0]
+        train = train if self.settings.social else train.take_links(slice(0))
+        return History(train, scale_of(self.data))
 
     @cached_property
     def chooser(self) -> Chooser:

@@ -28,6 +28,7 @@ from graphrec_jax.train.predict import Decoder, Predictor
 from graphrec_jax.train.snapshot import named
 lazy from graphrec_jax.graph.build import build_graph
 lazy from graphrec_jax.serving.fold_in import fold_in
+lazy from graphrec_jax.serving.refresh import refreshed
 lazy from graphrec_jax.serving.top import Top, top_on_device
 
 # Ratings [n], and which of them are fallbacks, for a model that has any.
@@ -61,7 +62,8 @@ class Network:
         graph: Graph | Layout,
         encoded: Any = None,
     ) -> None:
-        self.net, self._graph = net, graph
+        self.net, self._graph, self.vocabulary = net, graph, graph.vocabulary
+        self._drift = encoded.drift if isinstance(encoded, Encoded) else {}
         self.mesh = graph.mesh if isinstance(graph, Layout) else devices_of(graph.rated.mask)
         self.weights = jax.tree.map(
             lambda x: x if isinstance(x, jax.Array) else put(x, self.mesh, WHOLE), variables
@@ -79,7 +81,7 @@ class Network:
 
     @property
     def encoded(self) -> Encoded:
-        return Encoded(self.predictor.users, self.predictor.items, self.weights)
+        return Encoded(self.predictor.users, self.predictor.items, self.weights, self._drift)
 
     @cached_property
     def variables(self) -> Variables:
@@ -89,17 +91,17 @@ class Network:
             {MARKS: jax.tree.map(lambda _: np.zeros((), np.float32), marks)} if marks else {}
         )
 
-    def on(self, train: Dataset) -> Network:
-        """The same weights, on a graph that has grown."""
-        vocabulary = self.graph.vocabulary
-        graph = build_graph(train, vocabulary=vocabulary, mesh=self.mesh, for_training=False)
-        if (graph.trusted is None) != (self.graph.trusted is None):
-            before, now = (set(named(shapes_of(self.net, x))) for x in (self.graph, graph))
-            if before != now:
-                cause = "was trained with no links" if graph.trusted else "needs at least one link"
+    def on(self, data: Dataset, before: Dataset) -> Network:
+        """The same weights, on the graph of `data`, which `extend` made of `before`."""
+        layout = Layout(data, self.vocabulary, self.mesh)
+        if (has_links := len(data.truster) > 0) != (len(before.truster) > 0):
+            old, new = (set(named(shapes_of(self.net, x.graph))) for x in (self, layout))
+            if old != new:
+                cause = "was trained with no links" if has_links else "needs at least one link"
                 raise InputError(f"the model {cause}; train again with the links that you want")
+        encoded = refreshed(self.predictor, self._drift, before, data, self.vocabulary)
         try:
-            return Network(self.net, self.weights, graph)
+            return Network(self.net, self.weights, layout, encoded)
         except ScopeParamShapeError as error:
             raise InputError(
                 "the module sizes a parameter by the graph, so it takes no new ids; train again, "
@@ -146,8 +148,8 @@ class Solver:
         solve: Any = entry_of(settings).solve
         self.settings, self.mesh, self.model = settings, mesh, solve(settings, train, mesh)
 
-    def on(self, train: Dataset) -> Solver:
-        return Solver(self.settings, train, self.mesh)
+    def on(self, data: Dataset, before: Dataset) -> Solver:
+        return Solver(self.settings, data.parts[0], self.mesh)
 
     def encodings(self, side: str) -> None:
         return None

@@ -4,6 +4,8 @@ The model sums a user's taste from their ratings and adds a vector that it learn
 user has the sum alone, which on dense data costs about 3% of RMSE.
 """
 
+from typing import Any
+
 import jax
 import numpy as np
 from scipy import sparse
@@ -21,13 +23,18 @@ _FOLDS = 4
 _PENALTY = 20.0  # against the squared error in standard deviations
 
 
-def fold_in(predictor: Predictor, graph: Graph) -> None:
-    """Correct the tastes in `predictor` of users who have become frequent since training."""
+def fold_in(predictor: Predictor, graph: Graph, among: Any = True) -> None:
+    """Correct the tastes in `predictor` of users who have become frequent since training.
+
+    `among`, bool `[users]`, leaves the others as they are.
+    """
     trained_on = np.asarray(graph.vocabulary.users.degree, np.int64)
-    if not {"taste", "unit"} <= set(predictor.users) or graph.size == trained_on.sum():
+    is_unchanged = graph.size == trained_on.sum() and not graph.rest
+    if is_unchanged or not {"taste", "unit"} <= set(predictor.users):
         return
     user, item, rating = (x[: graph.size] for x in jax.tree.leaves(fetch(graph.padded_ratings)))
     is_new = (trained_on < FREQUENT) & (np.bincount(user, minlength=len(trained_on)) >= FREQUENT)
+    is_new &= among
     edges = np.flatnonzero(is_new[user])
     if len(edges) == 0:
         return
@@ -35,9 +42,9 @@ def fold_in(predictor: Predictor, graph: Graph) -> None:
     # As in training, a rating is predicted from a graph that does not hold it.
     residual = np.zeros(graph.size)
     for fold in (edges[first::_FOLDS] for first in range(_FOLDS)):
-        hidden = np.zeros(round_up(graph.size), bool)
+        hidden = np.zeros(round_up(len(graph.padded_ratings.rating)), bool)
         hidden[fold] = True
-        without = Predictor(predictor.net, predictor.variables, masked(graph, hidden))
+        without = type(predictor)(predictor.net, predictor.variables, masked(graph, hidden))
         residual[fold] = rating[fold] - without.predict(user[fold], item[fold])
 
     # Each user's regression is one block of a single sparse system.

@@ -1,5 +1,6 @@
 """Recommendation lists: from the user's ids and filters to a table."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,16 @@ def recommend(
         found = (row >= 0) & (item >= 0)
         pairs = row[found], item[found]
 
-    barred = catalogue.barred(user_index, choices.history.order, pairs)
-    ranked = _by_rating if by == "rating" else _by_choice
-    scores, places, ratings = ranked(choices, user_index, wanted[choices.history.order], barred, n)
+    order = catalogue.order
+    barred = catalogue.barred(user_index, order, pairs)
+    ranked = partial(_by_rating, order) if by == "rating" else _by_choice
+    scores, places, ratings = ranked(choices, user_index, wanted[order], barred, n)
     owner, rank = np.nonzero(scores > -np.inf)
     return pd.DataFrame(
         {
             "user": labels.take(owner),
             "rank": rank + 1,
-            "item": data.items.labels.take(choices.history.order[places[owner, rank]]),
+            "item": data.items.labels.take(order[places[owner, rank]]),
             "prediction": ratings[owner, rank],
             "score": scores[owner, rank],
         }
@@ -66,12 +68,14 @@ def _by_choice(choices: Choices, users: Indices, allowed: Any, barred: Any, n: i
     return top.scores, top.places, ratings
 
 
-def _by_rating(choices: Choices, users: Indices, allowed: Any, barred: Any, n: int) -> Any:
+def _by_rating(
+    order: Indices, choices: Choices, users: Indices, allowed: Any, barred: Any, n: int
+) -> Any:
     places = np.flatnonzero(allowed)
     n = min(int(n), len(places))
     scores, positions = np.zeros((0, n), np.float32), np.zeros((0, n), np.int32)
     if n and len(users):
-        blocks = choices.engine.top(users, choices.history.order[places], barred[:, places], n)
+        blocks = choices.engine.top(users, order[places], barred[:, places], n)
         scores, positions = map(np.concatenate, zip(*blocks, strict=True))
     return scores, places.take(positions, mode="clip"), scores
 

@@ -192,9 +192,10 @@ class Recommender:
                 "correct it, or train again with it"
             )
         parts = self.parts
-        if self.settings.task != "ranking" and len(data.parts[1]) < len(self.data.parts[1]):
+        is_pending = self.settings.task != "ranking" and "distribution" not in parts
+        if is_pending and len(data.parts[1]) < len(self.data.parts[1]):
             parts = parts | {"distribution": dict(self.distribution.calibration)}  # while it can
-        return replace(self, data=data, engine=self.engine.on(data.parts[0]), parts=parts)
+        return replace(self, data=data, engine=self.engine.on(data, self.data), parts=parts)
 
     def user_encodings(self) -> pd.DataFrame:
         """`h` in the paper, of an ensemble's first member: a row for each user, indexed by id."""
@@ -208,7 +209,7 @@ class Recommender:
         """Write a run to a new or empty folder. `overwrite` replaces a run, and nothing else."""
         run, engine = Writer(path), self.engine
         with run.claimed(reuse=overwrite):
-            vocabulary = engine.graph.vocabulary if isinstance(engine, Network) else None
+            vocabulary = engine.vocabulary if isinstance(engine, Network) else None
             run.start(self.settings, self.data, vocabulary)
             run.write_history(self.history)
             if isinstance(engine, Network):

@@ -78,7 +78,7 @@ def test_a_run_keeps_times():
         timed([(1, 1, 5, 7), (2, 1, 5, None)]), trust=[(1, 2, "2024-02-01")], mutual=True
     )
     write_data(file := io.BytesIO(), gr.load(data, test=[(2, 2, 1)]), None)
-    stored, _ = read_data(file.getvalue())
+    stored, _ = read_data(io.BytesIO(file.getvalue()))
     np.testing.assert_array_equal(stored.time, np.array([7, "NaT", "NaT"], "datetime64[s]"))
     assert stored.links_frame()["time"].tolist() == [pd.Timestamp("2024-02-01")] * 2
 

@@ -81,6 +81,7 @@ def test_encodings_of_anything_else_are_passed_over(change, tmp_path, monkeypatc
 
 def test_bfloat16_is_kept_exactly(tmp_path):
     side = {"head": jax.numpy.array([[1.5, -3e20]], "bfloat16")}
-    (tmp_path / "file").write_bytes(encodings.to_bytes(encodings.Encoded(side, side, {}), "stamp"))
+    encoded = encodings.Encoded(side, side, {}, {})
+    (tmp_path / "file").write_bytes(encodings.to_bytes(encoded, "stamp"))
     found = encodings.from_file(tmp_path / "file", "stamp", None).items["head"]
     assert (found.dtype, found.tolist()) == (side["head"].dtype, side["head"].tolist())

@@ -76,6 +76,8 @@ def check_scale(ratings: Edges, rules: Rules, known: NDArray[np.float32]) -> Non
     if rules.scale:
         low, high = np.array(rules.scale, np.float32)
         cause = f"is outside the scale of {low:g} to {high:g}"
+    elif len(known) and known.min() <= value.min() and value.max() <= known.max():
+        return
     else:
         counts = pd.Series(np.concatenate([known, value])).value_counts(sort=False)
         levels = counts.index.to_numpy()
