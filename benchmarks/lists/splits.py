@@ -1,6 +1,8 @@
 """Write the splits that `fit` makes, for peers that run in an environment of their own.
 
 python -m benchmarks.lists.splits FOLDER filmtrust ciao epinions ml-1m
+
+`NAME-clicks.npz` has the same rows with no ratings.
 """
 
 import sys
@@ -16,6 +18,7 @@ if __name__ == "__main__":
     Path(folder).mkdir(exist_ok=True)
     for source in sources:
         data = gr.load(source)
-        columns = {"user": data.user_index, "item": data.item_index, "rating": data.rating}
         parts = np.stack([assign_parts(data, seed=seed) for seed in range(3)])
-        np.savez(Path(folder, Path(source).stem), parts=parts, **columns)
+        columns = {"user": data.user_index, "item": data.item_index, "parts": parts}
+        for form, rating in ("", data.rating), ("-clicks", np.ones_like(data.rating)):
+            np.savez(Path(folder, Path(source).stem + form), rating=rating, **columns)

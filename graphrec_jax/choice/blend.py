@@ -15,7 +15,7 @@ from jax.sharding import Mesh
 from graphrec_jax.choice.chooser import Chooser, Learned
 from graphrec_jax.choice.history import Floats, History
 from graphrec_jax.choice.logit import fit_logit
-from graphrec_jax.choice.metrics import HeldOut
+from graphrec_jax.choice.metrics import HeldOut, N
 from graphrec_jax.choice.tastes import RANK, Tastes, find_basis
 from graphrec_jax.choice.top import SHORTLIST, Top
 from graphrec_jax.choice.walk import Walk
@@ -28,12 +28,14 @@ _OWN, _SOCIAL, _PRIOR, _WALK = slice(0, 5), slice(5, 10), slice(10, 14), 14
 # Where learning starts: each term's weight, and its change with the user's log degree.
 _START = np.array([[6, 15, 12, 8, 4, 0, 1, 1, 0, 0, 0.9, 0.05, 0.2, 0, 1], [0] * 15], "f").T
 _WALK_EDGES_PER_ITEM = 64  # beyond this, the walk would cost more than the product of the tastes
-_ROUNDS, _SETTLED = 4, 0.02
+_WALK_SHARE = 1 / 6  # where so many of the users share a usual choice, all are neighbours
+_ROUNDS, _SETTLED = 4, 0.9
+_GROWTH = 1.05  # of the training rows, past which the basis is found again
 _USERS = 256  # whose shortlists' vectors are held at once
 
 
 class Blend(Chooser):
-    """Learns `basis`, `[users, RANK]`; `weights`, `[15, 2]`; and whether it `walks`."""
+    """Learns `basis`, `[users, RANK]`, of so many `rows`; `weights`, `[15, 2]`; and if it `walks`."""
 
     def __init__(self, history: History, mesh: Mesh | None, learned: Learned) -> None:
         super().__init__(history, mesh, learned)
@@ -44,19 +46,24 @@ class Blend(Chooser):
     def learn(cls, history: History, mesh: Mesh | None, valid: HeldOut, seed: int) -> Learned:
         """Rank, fit the weights to pick validation's items from all shortlists so far, and repeat.
 
-        It stops when validation nDCG has settled, and keeps the weights that had the highest.
+        It stops when the lists hold little that the last fit had not seen, and keeps the weights
+        that had the highest validation nDCG.
         """
-        walks = np.array(history.count[: history.shared].mean() <= _WALK_EDGES_PER_ITEM)
-        learned: Learned = {"basis": find_basis(history, seed), "weights": _START, "walks": walks}
+        count = history.count[: history.shared]
+        share = np.average(count, weights=count) / np.count_nonzero(history.degree)
+        walks = np.array(count.mean() <= _WALK_EDGES_PER_ITEM and share <= _WALK_SHARE)
+        learned = cls.moved({"weights": _START, "walks": walks, "rows": np.array(0)}, history, seed)
         if not len(valid.users):
             return learned
         blend, terms, targets = cls(history, mesh, learned), [], []
         tried: list[tuple[float, Floats]] = []
+        seen = np.zeros((len(valid.users), 0), np.int32)
         while True:
             top = blend.validated(valid, SHORTLIST)
             hits = valid.hits(top)
-            tried.append((ndcg := valid.ndcg(hits).mean(), blend.weights))
-            settled = tried[1:] and abs(ndcg - tried[-2][0]) <= _SETTLED * ndcg
+            tried.append((valid.ndcg(hits).mean(), blend.weights))
+            settled = (top.places[:, :N, None] == seen[:, None]).any(2).mean() >= _SETTLED
+            seen = top.places
             if settled or len(tried) > _ROUNDS or not hits.any():
                 return learned | {"weights": max(tried, key=lambda each: each[0])[1]}
             rows = np.flatnonzero(hits.any(1))
@@ -69,7 +76,9 @@ class Blend(Chooser):
 
     @classmethod
     def moved(cls, learned: Learned, history: History, seed: int) -> Learned:
-        return learned | {"basis": find_basis(history, seed)}
+        if (rows := len(history.train)) <= _GROWTH * learned["rows"]:
+            return learned
+        return learned | {"basis": find_basis(history, seed), "rows": np.array(rows)}
 
     def user_vectors(self, users: Indices) -> tuple[Floats, Floats]:
         weights, (own, social) = self._weights_of(users), self.tastes.of_users(users)
@@ -77,7 +86,7 @@ class Blend(Chooser):
         return np.hstack([tastes, weights[:, _PRIOR]]), weights[:, _WALK]
 
     def item_vectors(self, places: Indices) -> Floats:
-        lift = len(self.tastes.basis) ** 0.5 * np.maximum(self.history.count[places], 1) ** -0.25
+        lift = self.tastes.users**0.5 * np.maximum(self.history.count[places], 1) ** -0.25
         tastes = self.tastes.of_items(places) * lift.astype(np.float32)[:, None]
         return np.hstack([tastes, self._priors[places]])
 

@@ -32,7 +32,7 @@ def fit_logit(terms: Floats, targets: Any, start: Floats) -> Floats:
         mean, expected = (chance[:, None] @ terms)[:, 0], (chance * total).ravel()
         gradient = (expected - targets.ravel()) @ flat + pull * (weights - start)
         hessian = (flat * expected[:, None]).T @ flat - (mean * total).T @ mean + np.diag(pull)
-        step = np.linalg.solve(hessian, gradient)
+        step = np.linalg.solve(hessian.astype(float), gradient).astype(np.float32)
         tries = (assessed(weights - size * step) for size in (1, 0.5, 0.2, 0.05))
         if (better := next((x for x in tries if x[0] < loss - _SETTLED), None)) is None:
             break

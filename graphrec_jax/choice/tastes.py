@@ -57,16 +57,17 @@ def _round(
 class Tastes:
     """An item sums its users' rows of the basis, and a user sums their items.
 
-    So users and items that came after the basis have tastes too.
+    So users who came after the basis have tastes, and so have the items that its users chose since.
 
     Attributes:
+        users: how many have a row in the basis that is not zero.
         own: each item's share in a user's taste, `[users + 1, shared places]`.
         circle: each friend's share in a user's social taste, `[users + 1, users + 1]`.
     """
 
     def __init__(self, history: History, basis: NDArray[np.float16]) -> None:
         self.history, self.basis = history, basis.astype(np.float32)
-        matrix = _normalised(history)
+        self.users, matrix = max(1, int(self.basis.any(1).sum())), _normalised(history)
         self._users = matrix[: len(basis)].T.tocsr()
         self.own = scaled(matrix[:, : history.shared], (history.degree + 1.0) ** -0.25)
         self.circle = scaled(history.friends, (history.friends.sum(1) + 1) ** -0.5)

@@ -31,8 +31,12 @@ class Steps(NamedTuple):
         """`log1p` of each item's lift, `[rows, places]`, for a `size` of (users, rows)."""
         row, tile, value = starts
         user, nearness = (x.at[tile].get(mode="clip") for x in (self.user, self.nearness))
-        near = jnp.zeros(size).at[user, row[:, None]].add(nearness * value[:, None])
-        return jnp.log1p(times(self.onward, near)).T
+        # A CPU adds at one unchecked index three times as fast as at a pair.
+        cells = jnp.zeros(size[0] * size[1]).at[user * size[1] + row[:, None]]
+        near = cells.add(
+            nearness * value[:, None], mode="promise_in_bounds", wrap_negative_indices=False
+        )
+        return jnp.log(1 + times(self.onward, near.reshape(size))).T
 
 
 class Walk:
@@ -54,7 +58,7 @@ class Walk:
         total = starts @ near.sum(0, np.float64) - starts.multiply(near).sum(1)
         self.starts = scaled(starts, (total > 1e-4) / np.maximum(total, 1e-4))
         self._near = near.T.tocsr()
-        self._onward = scaled(chosen, columns=_LIFT * len(degree) / count).T.tocsr()
+        self._onward = scaled(chosen, columns=_LIFT * np.count_nonzero(degree) / count).T.tocsr()
         first = np.r_[0, np.cumsum(-(-np.diff(self._near.indptr) // _TILE))]
         self.tiles = sparse.csr_array((np.ones(first[-1], np.float32), np.arange(first[-1]), first))
         self.users = round_up(len(degree))
