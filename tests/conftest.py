@@ -19,6 +19,7 @@ os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/jax")
 )
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")  # for lists
 os.environ["TERM"] = "xterm"  # a dumb terminal gets no progress bar
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -6,6 +6,7 @@ from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_
 from graphrec_jax.cli.output import note, print_distributions, print_json, print_table
 from graphrec_jax.cli.ranking import print_ranking
 from graphrec_jax.cli.reading import add_rating_arguments, report_dropped
+lazy from graphrec_jax.cli.kept_lists import with_lists
 lazy from graphrec_jax.data.load import load
 
 
@@ -27,7 +28,10 @@ def run(args: argparse.Namespace) -> None:
             scale=args.scale,
         )
         report_dropped(given.dropped)
-    result = open_run(args).evaluate(given)
+    model = open_run(args)
+    if model.settings.task != "rating" or (given is not None and given.counted):
+        model = with_lists(model, args.folder)
+    result = model.evaluate(given)
     if result.in_graph:
         note(f"Left out {result.in_graph:,} ratings that are in the model's graph.")
     if result.in_validation:

@@ -6,6 +6,7 @@ import math
 from graphrec_jax.cli.opening import add_run_argument, open_run
 from graphrec_jax.cli.output import note, print_json, print_table
 from graphrec_jax.cli.tables import records, visible
+lazy from graphrec_jax.cli.kept_lists import with_lists
 
 _HEADERS = {
     "list_items": ("On the list for the user's items", "rating", "adds to the score"),
@@ -24,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    found = open_run(args, tables=True).explain(args.user, args.item, args.n)
+    model = with_lists(open_run(args, tables=True), args.folder)
+    found = model.explain(args.user, args.item, args.n)
     tables = {name: getattr(found, name) for name in _HEADERS}
     if args.json:
         rows = {name: records(table) for name, table in tables.items()}

@@ -5,6 +5,7 @@ import argparse
 from graphrec_jax.cli.opening import add_file_arguments, add_run_argument, open_run
 from graphrec_jax.cli.output import note
 from graphrec_jax.cli.tables import add_output_argument, check_output, write_table
+lazy from graphrec_jax.cli.kept_lists import with_lists
 lazy from graphrec_jax.serving.filters import read_items, read_known_pairs
 
 
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
         pairs = read_known_pairs(
             args.exclude_pairs, model.data, args.user, args.columns, args.encoding
         )
+    if args.by == "choice":
+        model = with_lists(model, args.folder)
     frame = model.recommend(
         args.user, args.n, by=args.by, exclude_pairs=pairs, min_ratings=args.min_ratings, **lists
     )

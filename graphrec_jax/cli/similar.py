@@ -4,6 +4,7 @@ import argparse
 
 from graphrec_jax.cli.opening import add_run_argument, open_run
 from graphrec_jax.cli.tables import add_output_argument, check_output, write_table
+lazy from graphrec_jax.cli.kept_lists import with_lists
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_output(args.output)
-    model = open_run(args)
+    model = with_lists(open_run(args), args.folder)
     similar = model.similar_items if args.item else model.similar_users
     write_table(similar(args.item or args.user, args.n), args.output, args.json)

@@ -1,5 +1,6 @@
 """Errors on held-out ratings, overall and for cold and warm ids; and the lists' quality."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,6 +45,10 @@ def assess(
         raise InputError(
             f"all {len(held):,} ratings are in the model's graph, so none is held out; give "
             "ratings that it was not trained on"
+        )
+    if given is not None and given.has_ratings and not data.has_ratings:
+        logging.getLogger("graphrec_jax").warning(
+            "The model's data has no ratings, so each held-out pair is relevant, however it is rated."
         )
     ranking = None
     if choices.settings.task != "rating" or held.counted:

@@ -29,7 +29,7 @@ class Choices:
     def __init__(
         self, data: Dataset, settings: Settings, engine: Engine, learned: Learned | None
     ) -> None:
-        self.data, self.settings, self.engine, self._learned = data, settings, engine, learned
+        self.data, self.settings, self.engine, self._given = data, settings, engine, learned
 
     @cached_property
     def history(self) -> History:
@@ -38,10 +38,14 @@ class Choices:
         return History(train, scale_of(self.data))
 
     @cached_property
-    def chooser(self) -> Chooser:
+    def learned(self) -> Learned:
         kind = entry_of(self.settings).chooser()
-        learned = self._learn(kind) if self._learned is None else self._learned
-        return kind(self.history, self.engine.mesh, learned)
+        learned = self._learn(kind) if self._given is None else self._given
+        return kind.moved(learned, self.history, self.settings.seed)
+
+    @cached_property
+    def chooser(self) -> Chooser:
+        return entry_of(self.settings).chooser()(self.history, self.engine.mesh, self.learned)
 
     @cached_property
     def tastes(self) -> Tastes:
@@ -56,8 +60,7 @@ class Choices:
             drawn = np.random.default_rng(seed).permutation(len(train)) % 10 == 0
             history, valid = History(train.take(~drawn), history.scale), train.take(drawn)
         held = HeldOut.of(history, valid.user_index, valid.item_index, valid.rating)
-        learned = kind.learn(history, self.engine.mesh, held.sample(_VALIDATION_ITEMS), seed)
-        return learned if history is self.history else kind.moved(learned, self.history, seed)
+        return kind.learn(history, self.engine.mesh, held.sample(_VALIDATION_ITEMS), seed)
 
     @cached_property
     def _hidden(self) -> sparse.csr_array:

@@ -191,7 +191,7 @@ class Recommender:
                 f"the rating {outside[0]:g} is outside the model's scale of {low:g} to {high:g}; "
                 "correct it, or train again with it"
             )
-        parts = self.parts
+        parts = self._parts
         is_pending = self.settings.task != "ranking" and "distribution" not in parts
         if is_pending and len(data.parts[1]) < len(self.data.parts[1]):
             parts = parts | {"distribution": dict(self.distribution.calibration)}  # while it can
@@ -207,7 +207,9 @@ class Recommender:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run to a new or empty folder. `overwrite` replaces a run, and nothing else."""
-        run, engine = Writer(path), self.engine
+        run, engine, parts = Writer(path), self.engine, self._parts
+        if "choice" in parts:
+            parts = parts | {"choice": self.choices.learned}  # which follow what was added
         with run.claimed(reuse=overwrite):
             vocabulary = engine.vocabulary if isinstance(engine, Network) else None
             run.start(self.settings, self.data, vocabulary)
@@ -217,8 +219,8 @@ class Recommender:
                 run.save(step, True, best={"variables": engine.weights})
                 run.wait()
                 run.write_encoded(engine.encoded)
-            if self.parts:
-                run.write_parts(self.parts)
+            if parts:
+                run.write_parts(parts)
             if self.report:
                 run.write_report(self.report)
 
@@ -264,6 +266,12 @@ class Recommender:
     @cached_property
     def _catalogue(self) -> Catalogue:
         return Catalogue(self.data)
+
+    @property
+    def _parts(self) -> dict[str, Arrays]:
+        """`parts`, with any lists that have been learned on first use."""
+        learned = "choices" in vars(self) and vars(self.choices).get("learned")
+        return self.parts | {"choice": learned} if learned else self.parts
 
     def _require_ratings(self) -> None:
         if self.settings.task == "ranking":

@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import platformdirs
 import pytest
 
 import graphrec_jax as gr
 from graphrec_jax.choice import baselines, blend, top
+from graphrec_jax.cli import opening
+from graphrec_jax.cli.main import main
 from tests.choice.shared import CLICKS, CLUBS, DATA, LINKS, fitted
 from tests.serving.shared import trained
 
@@ -74,7 +77,7 @@ def test_the_metrics_follow_their_definitions():
     assert model.evaluate().ranking == model.report.ranking
 
 
-def test_only_high_ratings_are_relevant():
+def test_only_high_ratings_are_relevant(caplog):
     model = trained("biases")
     train, _, test = frames(model)
     counts = train["item"].value_counts().reindex(model.data.items.labels, fill_value=0)
@@ -84,6 +87,9 @@ def test_only_high_ratings_are_relevant():
     clicks = model.evaluate(test[["user", "item"]])
     assert clicks.mae is None
     assert clicks.ranking["popular"] == pytest.approx(reference(model, lambda user: popular, test))
+    assert not caplog.text
+    fitted().evaluate(frames(fitted())[2].assign(rating=lambda rows: rows.index % 5))
+    assert "each held-out pair is relevant" in caplog.text
 
 
 def test_the_default_beats_the_baselines_and_learning_helps():
@@ -144,6 +150,23 @@ def test_an_added_item_reaches_the_users_near_its_first_ones():
     assert set(reached % CLUBS) == {0}
 
 
+def test_the_basis_follows_much_added_data_and_is_saved(tmp_path):
+    rows = [(f"new{n}", x) for n in range(48) for x in ("fresh", 4, 10, 16 + n % 20 * CLUBS)]
+    ratings, before = pd.DataFrame(rows, columns=["user", "item"]), fitted().parts["choice"]
+    assert fitted().add(ratings[:40]).choices.learned is before
+    fitted().add(ratings).save(tmp_path)
+    model = gr.Recommender.load(tmp_path)
+    assert model.choices.learned is model.parts["choice"]
+    np.testing.assert_array_equal(model.parts["choice"]["weights"], before["weights"])
+    assert [item % CLUBS for item in model.similar_items("fresh", n=3)["neighbour"]] == [4] * 3
+
+
+def test_people_with_no_choices_change_nobodys_scores():
+    strangers = pd.DataFrame({"truster": range(1000, 3000), "trustee": range(3000, 5000)})
+    before, after = (x.recommend(range(9)) for x in (fitted(), fitted().add(trust=strangers)))
+    np.testing.assert_allclose(after["score"], before["score"], atol=1e-4)
+
+
 def test_a_disliked_item_comes_after_the_others():
     ratings = DATA.to_frame().drop(columns="count")
     ratings["rating"] = np.where(ratings["item"] < CLUBS, 1, 4 + ratings.index % 2)
@@ -199,12 +222,40 @@ def test_a_run_keeps_its_lists_and_resumes(name, tmp_path):
         assert again.recommend().equals(fitted(name).recommend())
 
 
-def test_a_run_for_ratings_alone_learns_the_same_lists_on_first_use():
+def test_a_run_for_ratings_alone_learns_the_same_lists_once(tmp_path, monkeypatch):
     both = trained("biases")
     alone = gr.fit(both.data, model="biases", task="rating")
     assert "choice" not in alone.parts
     assert alone.report.ranking is alone.evaluate().ranking is None
     assert alone.recommend()["item"].equals(both.recommend()["item"])
+    monkeypatch.setattr(blend.Blend, "learn", None)
+    alone.add(alone.data.to_frame()[:1].assign(user="new")).save(tmp_path)
+    assert len(gr.Recommender.load(tmp_path).recommend("new")) == 10
+
+
+def test_commands_learn_a_runs_lists_once_and_leave_it_as_it_is(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(opening, "start_jax", lambda _: None)
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    run, data = tmp_path / "run", trained("biases").data
+
+    def listed(learns):
+        files = sorted(run.rglob("*"))
+        assert main(["recommend", str(run), "-n", "2"]) == 0
+        out, err = capsys.readouterr()
+        assert ("holds no lists" in err, sorted(run.rglob("*"))) == (learns, files)
+        return out
+
+    gr.fit(data, model="biases", task="rating", out=run)
+    first = listed(True)
+    with monkeypatch.context() as patch:
+        patch.setattr(blend.Blend, "learn", None)
+        assert listed(False) == first
+    (kept,) = (tmp_path / "cache").rglob("*.npz")
+    kept.write_bytes(kept.read_bytes()[:999])
+    assert listed(True) == first
+    other = replace(data, rating=6 - data.rating)
+    gr.fit(other, model="biases", task="rating", out=run, overwrite=True)
+    assert listed(True) != first
 
 
 def test_test_rows_change_nothing_that_is_learned():

@@ -103,7 +103,8 @@ def moved(folder):
 
 def on_four(names):
     """One of the contract's models, trained and served on four devices."""
-    model = gr.fit(shared.DATA, devices=4, task="rating", **shared.chosen(*names))
+    task = "ranking" if names[0] in ("popular", "ease") else "rating"
+    model = gr.fit(shared.DATA, devices=4, task=task, **shared.chosen(*names))
     return model.engine.mesh.size, shared.everything(model)
 
 

@@ -25,7 +25,7 @@ DATA = replace(_plain, items=Ids(pd.Index(AWKWARD + [f"i{n}" for n in range(len(
 
 SHORT = {"max_steps": STEPS, "evaluate_every": 10}
 OWN = {"own": Normed(), "replaced": gr.GraphRec(paper=True, attention=DotAttention, social=False)}
-MODELS = [(name, "default") for name in PRESETS if "task" not in PRESETS[name]["default"]]
+MODELS = [(name, "default") for name in PRESETS]
 MODELS += [("graphrec", "paper"), ("own", "default"), ("replaced", "paper")]
 
 
@@ -49,10 +49,21 @@ def reopened(folder, model):
     return gr.Recommender.load(folder, model=own.get(model.settings.module))
 
 
+def only_ranks(model):
+    return model.settings.task == "ranking"
+
+
+def answers(model, users, items):
+    """The pairs' predicted ratings or, from a model that only ranks, their scores."""
+    if only_ranks(model):
+        return model.predict_frame(users, items)["score"].to_numpy()
+    return model.predict(users, items)
+
+
 def everything(model):
-    """A prediction for each rating of the data."""
+    """An answer for each rating of the data."""
     ratings = DATA.to_frame()
-    return model.predict(ratings["user"], ratings["item"])
+    return answers(model, ratings["user"], ratings["item"])
 
 
 def stopped(folder, data=DATA, **keywords):

@@ -8,7 +8,17 @@ import pytest
 
 import graphrec_jax as gr
 from graphrec_jax.data.ids import Ids
-from tests.serving.shared import DATA, MODELS, chosen, everything, reopened, stopped, trained
+from tests.serving.shared import (
+    DATA,
+    MODELS,
+    answers,
+    chosen,
+    everything,
+    only_ranks,
+    reopened,
+    stopped,
+    trained,
+)
 
 USERS, ITEMS = DATA.users.labels, DATA.items.labels
 
@@ -27,17 +37,18 @@ def test_unknown_ids_are_flagged_and_get_what_an_id_with_no_edges_gets(model):
     )
     assert frame["known_user"].tolist() == [True, False, True, False, True, False]
     assert frame["known_item"].tolist() == [True, True, False, False, False, True]
-    assert frame["prediction"].between(1, 5).all()
+    found = frame["score" if only_ranks(model) else "prediction"]
+    assert frame["prediction"].isna().all() if only_ranks(model) else found.between(1, 5).all()
     # Centrality reads an unrated item's factors, and falls back on the user's mean without any.
     reads_factors = model.settings.model == "centrality"
-    plain = train["rating"][train["user"] == user].mean() if reads_factors else frame.iloc[4, 0]
-    assert frame["prediction"][2] == pytest.approx(plain, abs=1e-5)
-    assert frame["prediction"][1] == pytest.approx(frame["prediction"][5], abs=1e-5)
+    plain = train["rating"][train["user"] == user].mean() if reads_factors else found[4]
+    assert found[2] == pytest.approx(plain, abs=1e-5)
+    assert found[1] == pytest.approx(found[5], abs=1e-5)
     assert ("fallback" in frame) == reads_factors
 
 
 def test_empty_queries_give_empty_answers(model):
-    assert model.predict([], []).shape == (0,)
+    assert answers(model, [], []).shape == (0,)
     for frame in (model.recommend([]), model.recommend(1, candidates=[])):
         assert list(frame) == ["user", "rank", "item", "prediction", "score"]
         assert frame.empty
@@ -47,16 +58,19 @@ def test_recommend_equals_brute_force(model):
     ratings, users = DATA.to_frame(), [*USERS, "who"]
     grid = pd.MultiIndex.from_product([users, ITEMS], names=["user", "item"])
     grid = grid[~grid.isin(pd.MultiIndex.from_frame(ratings[["user", "item"]]))]
-    scores = pd.Series(model.predict(*(grid.get_level_values(n) for n in (0, 1))), grid)
+    scores = pd.Series(answers(model, *(grid.get_level_values(n) for n in (0, 1))), grid)
     best = {user: np.sort(own)[::-1][:7] for user, own in scores.groupby("user", sort=False)}
 
-    lists = model.recommend(users, n=7, by="rating", min_ratings=0)
+    lists = model.recommend(
+        users, n=7, by="choice" if only_ranks(model) else "rating", min_ratings=0
+    )
     listed = pd.MultiIndex.from_frame(lists[["user", "item"]])
     assert listed.is_unique
     assert lists["user"].tolist() == [user for user in users for _ in range(7)]
     assert lists["rank"].tolist() == list(range(1, 8)) * len(users)
-    np.testing.assert_allclose(lists["prediction"], scores[listed], atol=1e-5)
-    np.testing.assert_allclose(lists["prediction"], np.ravel([best[u] for u in users]), atol=1e-5)
+    found = lists["score" if only_ranks(model) else "prediction"]
+    np.testing.assert_allclose(found, scores[listed], atol=1e-5)
+    np.testing.assert_allclose(found, np.ravel([best[u] for u in users]), atol=1e-5)
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -66,7 +80,7 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     assert (loaded.settings, loaded.report) == (model.settings, model.report)
     assert loaded.recommend().equals(model.recommend())
     assert loaded.history == model.history
-    assert loaded.evaluate().rmse == model.report.test.rmse
+    assert loaded.evaluate().rmse == (model.report.test and model.report.test.rmse)
 
 
 @pytest.mark.parametrize("names", MODELS, ids="-".join)
@@ -111,9 +125,10 @@ def test_added_ids_become_known_and_stay_so_when_saved(model, tmp_path):
     assert not grown.recommend("new", n=1000, min_ratings=0)["item"].isin(ratings["item"]).any()
     np.testing.assert_array_equal(everything(model), before)
     grown.save(tmp_path)
-    np.testing.assert_array_equal(reopened(tmp_path, model).predict(*query), grown.predict(*query))
+    again = reopened(tmp_path, model)
+    np.testing.assert_array_equal(answers(again, *query), answers(grown, *query))
     if model.settings.model != "mean":
-        assert abs(grown.predict("new", ITEMS) - model.predict("new", ITEMS)).max() > 1e-4
+        assert abs(answers(grown, "new", ITEMS) - answers(model, "new", ITEMS)).max() > 1e-4
     if model.settings.model in ("graphrec", "biases") and model.settings.preset == "default":
         assert grown.predict("new", ITEMS).mean() < model.predict("new", ITEMS).mean() - 0.5
 
@@ -122,7 +137,8 @@ def test_explain_shows_attention_where_the_model_has_any(model):
     user, item = gr.split(model.data, 1)[0].to_frame().iloc[0][["user", "item"]]
     if model.settings.model != "graphrec":
         found = model.explain(user, item)
-        assert (len(found.items), len(found.raters), len(found.list_items) > 0) == (0, 0, True)
+        assert (len(found.items), len(found.raters)) == (0, 0)
+        assert found.list_items.empty == (model.settings.model == "popular")
         return
     found = model.explain(user, item, n=1000)
     assert found.prediction == model.predict(user, item)[0]
