@@ -35,7 +35,7 @@ _USERS = 256  # whose shortlists' vectors are held at once
 
 
 class Blend(Chooser):
-    """Learns `basis`, `[users, RANK]`, of so many `rows`; `weights`, `[15, 2]`; and if it `walks`."""
+    """Learns `basis`, `[users, RANK]`, and its `rows`; `weights`, `[15, 2]`; and if it `walks`."""
 
     def __init__(self, history: History, mesh: Mesh | None, learned: Learned) -> None:
         super().__init__(history, mesh, learned)

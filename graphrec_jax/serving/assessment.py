@@ -48,7 +48,7 @@ def assess(
         )
     if given is not None and given.has_ratings and not data.has_ratings:
         logging.getLogger("graphrec_jax").warning(
-            "The model's data has no ratings, so each held-out pair is relevant, however it is rated."
+            "The model's data has no ratings, so each held-out pair is relevant, however rated."
         )
     ranking = None
     if choices.settings.task != "rating" or held.counted:
