@@ -20,6 +20,8 @@ os.environ.setdefault(
 )
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")  # for lists
+# OpenBLAS's threads spin while they wait. Beside another worker, that takes 20 times the work.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["TERM"] = "xterm"  # a dumb terminal gets no progress bar
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
