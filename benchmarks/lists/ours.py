@@ -1,8 +1,9 @@
 """Test metrics of the default lists, as JSON lines: with links, without, and with no ratings.
 
-    python -m benchmarks.lists.ours ciao --seeds 0 1 2 --forms default "no links" clicks
+    python -m benchmarks.lists.ours ciao --seeds 0 1 2 --forms biases "no links" clicks
 
-`default` trains both tasks, so its lists pass over disliked items. The other forms rank alone.
+`default` has the default settings. `biases` has the same lists at a tenth of the cost, but with
+ridge biases to say which items a user dislikes; `no links` is that without the links.
 Seconds are the processor's, and the first seed's include compiling.
 """
 
@@ -19,8 +20,8 @@ import graphrec_jax as gr
 
 FORMS = {
     "default": lambda data, seed: gr.fit(data, seed=seed, progress=False),
-    "ranking": lambda data, seed: gr.fit(data, seed=seed, task="ranking"),
-    "no links": lambda data, seed: gr.fit(data, seed=seed, task="ranking", social=False),
+    "biases": lambda data, seed: gr.fit(data, seed=seed, model="biases"),
+    "no links": lambda data, seed: gr.fit(data, seed=seed, model="biases", social=False),
     "clicks": lambda data, seed: gr.fit(replace(data, rating=np.ones_like(data.rating)), seed=seed),
 }
 
@@ -37,7 +38,7 @@ def main(source, seeds, forms):
             row |= {name: ranking[name] for name in ("ndcg", "recall", "hit_rate", "coverage")}
             row |= {"popular_ndcg": ranking["popular"]["ndcg"], "users": ranking["users"]}
             row |= {"few_ndcg": few.get("ndcg"), "few_users": few.get("users")}
-            row |= {"rmse": report.test and report.test.rmse, "seconds": report.seconds}
+            row |= {"rmse": report.test and report.test.rmse}
             row |= {"processor_seconds": round(time.process_time() - started, 2)}
             print(json.dumps(row | {"device": jax.devices()[0].device_kind}), flush=True)
 

@@ -26,7 +26,7 @@ def timed(work):
 def main(source):
     model = gr.fit(gr.load(source), task="ranking")
     row = {"data": Path(source).stem, "model": "graphrec", "ndcg": model.report.ranking["ndcg"]}
-    row["train"] = timed(lambda: replace(model, parts={}).choices.chooser)[1]
+    row["train"] = timed(lambda: replace(model, parts={}).choices.learned)[1]
     history, none = replace(model).choices.history, np.zeros(0, np.int32)
     nobody = HeldOut.of(history, none, none, none)
     learned, row["basis"] = timed(lambda: Blend.learn(history, None, nobody, 0))

@@ -20,6 +20,7 @@ from graphrec_jax.serving.engines import Engine
 from graphrec_jax.settings import Settings
 
 _VALIDATION_ITEMS = 20_000  # enough for thirty weights
+_DISLIKED, _COLD = 0.4, 0.5  # of the way up the scale
 _GROUPS = {"1-5": (1, 5), "6-20": (6, 20), "21-100": (21, 100), "101+": (101, np.inf)}
 
 
@@ -75,7 +76,8 @@ class Choices:
     ) -> tuple[Top, Floats]:
         """Each user's best `n` places, and their predicted ratings.
 
-        Of a user's shortlist, the items that they are predicted to dislike come after the others.
+        Of a user's shortlist, the items that they are predicted to dislike come after the others,
+        and one that is predicted to leave them cold does not lead.
         """
         history, n = self.history, min(n, int(allowed.sum()))
         if not (n and len(users)):
@@ -87,18 +89,23 @@ class Choices:
 
         top = self.chooser.top(users, allowed, barred, max(n, SHORTLIST))
         listed, ratings = top.scores > -np.inf, np.full(top.scores.shape, np.nan, np.float32)
-        least = min(sum(history.scale) / 2, history.train.rating.mean() - 1e-3)
+        bounds = np.interp((_DISLIKED, _COLD), (0, 1), history.scale)
+        disliked, cold = bounds.clip(max=history.train.rating.mean() - 1e-3)
 
         def predict(wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
             pairs = users[wanted.nonzero()[0]], history.order[top.places[wanted]]
             ratings[wanted] = self.engine.predict(*pairs)[0]
-            return (ratings < least) & ~history.is_blank[users, None]
+            return (ratings < cold) & ~history.is_blank[users, None]
 
         first = np.arange(listed.shape[1]) < n
         if (again := predict(listed & first).any(1, keepdims=True)).any():
             lowest = top.scores.min(1, keepdims=True, where=listed, initial=np.inf)
             drop = np.where(again, top.scores[:, :1] - lowest + 1, 0)
-            top.scores[...] -= np.where(predict(listed & again & ~first), drop, 0)
+            is_cold = predict(listed & again & ~first)
+            top.scores[...] -= np.where(is_cold & (ratings < disliked), drop, 0)
+            lead = top.scores.max(1, keepdims=True, where=~is_cold, initial=-np.inf)
+            behind = np.nextafter(lead, np.float32(-np.inf))
+            np.minimum(top.scores, behind, out=top.scores, where=is_cold & (lead > -np.inf))
         order = np.argsort(-top.scores, axis=1, kind="stable")[:, :n]
         found: Any = [np.take_along_axis(x, order, 1) for x in (*top, ratings)]
         return Top(*found[:3]), found[3]

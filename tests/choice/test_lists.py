@@ -183,6 +183,21 @@ def test_a_disliked_item_comes_after_the_others():
     assert long.head(10)["item"].tolist() == lists["item"].tolist()
 
 
+def test_an_item_just_below_the_middle_is_listed_but_does_not_lead(monkeypatch):
+    model = trained("biases")
+    user = frames(model)[0]["user"][0]
+
+    def listed(ratings, n):
+        table = np.full(len(model.data.items), 4, np.float32)
+        table[model.data.items.lookup(list(ratings))] = list(ratings.values())
+        monkeypatch.setattr(model.engine, "predict", lambda _, item: (table[item], None))
+        return model.recommend(user, n)["item"].tolist()
+
+    a, b, c, d, e, f = listed({}, 6)
+    for n in (1, 2, 5):
+        assert listed({a: 2.9, b: 2.7, c: 2.5, e: 2.9}, n) == [d, a, b, e, f][:n]
+
+
 @pytest.mark.parametrize("name", ["graphrec", "ease"])
 def test_the_reasons_add_up_to_what_the_user_brings_to_a_score(name):
     chooser = fitted(name).choices.chooser
