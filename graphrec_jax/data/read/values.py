@@ -127,6 +127,8 @@ def number_column(table: Table, position: int, role: str) -> NDArray[np.float32]
         others = len(values) - int(finite.sum()) - 1
         more = f" (and {others:,} more like it)" if others else ""
         fix = f'; if it means "not rated", pass --missing {cell[:60]!r}' * (role == "rating")
+        if fix and others and not finite.any():
+            fix = "; for clicks, plays or purchases, pass --columns USER,ITEM"
         raise table.error(row, f"the {role} {cause}{more}{fix}")
     # A weight of 0 is no link, so one that is too small for float32 must not become 0.
     values[(values == 0) & (numbers > 0)] = np.finfo(np.float32).smallest_subnormal
@@ -139,7 +141,7 @@ def _parse_numbers(table: Table, column: pd.Series, role: str) -> NDArray[np.flo
     if text.str.lower().isin(["true", "false"]).all():
         return np.asarray(text.str.lower() == "true", np.float64)[codes]
     commas = np.asarray(text.str.contains(","))
-    if commas.any():
+    if commas.any() or role == "count":  # a count is seldom a fraction
         points = np.asarray(text.str.contains(".", regex=False))
         for marked in (commas, points):
             if marked.any() and np.all(text[marked].str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")):
