@@ -29,8 +29,6 @@ from graphrec_jax.bench.memory import peak_resident_bytes
 from graphrec_jax.bench.worker import Worker
 from graphrec_jax.data.split import with_parts
 from graphrec_jax.fitting import fit
-from graphrec_jax.graph.build import build_graph
-from graphrec_jax.graph.mesh import device_mesh
 from graphrec_jax.runs.stored_data import read_data, write_data
 
 HERE = Path(__file__).resolve().parent
@@ -92,18 +90,18 @@ def write_split(shape: str, millions: float) -> None:
 
 
 def member(port: int, count: int, number: int, steps: int, model: str) -> dict[str, Any]:
-    """One process's peaks above its idle memory, in MB."""
+    """One process's peaks above its idle memory, in MB. It compiles all its programs."""
+    jax.config.update("jax_enable_compilation_cache", False)
     if count > 1:  # Gloo would listen at the machine's own address
         gloo = partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
         _jax.make_gloo_tcp_collectives = gloo
         address = f"127.0.0.1:{port}"
         jax.distributed.initialize(address, count, number, coordinator_bind_address=address)
-    mesh, idle = device_mesh(), peak_resident_bytes()
+    jax.devices()
+    idle = peak_resident_bytes()
     with open("data.npz", "rb") as file:
         data = read_data(file)[0]
-    train, peaks = data.parts[0], {"data": peak_resident_bytes()}
-    jax.block_until_ready(build_graph(train, mesh=mesh))
-    peaks["graph"] = peak_resident_bytes()
+    peaks = {"data": peak_resident_bytes()}
     report: Any = fit(data, model=model, task="rating", steps=steps, progress=False).report
     peaks["fit"] = peak_resident_bytes()
     jax.distributed.shutdown()
