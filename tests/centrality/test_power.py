@@ -39,7 +39,7 @@ def test_a_path_of_three():
     assert result.converged
 
 
-@given(seeds, st.sampled_from([(14, 6), (6, 14)]), st.booleans())
+@given(seeds, st.sampled_from([(14, 6), (6, 14), (64, 5)]), st.booleans())
 def test_connected_bipartite_graphs_agree_with_networkx(seed, shape, weighted):
     rng = np.random.default_rng(seed)
     incidence = np.zeros(shape, bool)

@@ -4,7 +4,7 @@ Each connected component gets its own unit vector. A node with no edge is paddin
 is 0 and it changes no other.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from graphrec_jax.errors import InputError
 # Products with the squared matrix that follow the squarings. Each is far cheaper than a squaring.
 _STEPS = 32
 _STRIDE = 8  # products between rescalings, too few to underflow
+_MOST_WORDS = 32  # of 32 bits, in a set whose overlaps a CPU counts bit by bit
 
 
 class Centrality(NamedTuple):
@@ -75,16 +76,14 @@ def bipartite_centrality(
     flipped = weights.shape[-2] > weights.shape[-1]
     wide = weights.mT if flipped else weights
     if given.dtype == jnp.bool_:
-        # bfloat16 holds 0 and 1 exactly, and the products are summed in float32.
-        ones = wide.astype(jnp.bfloat16)
-        gram = jnp.einsum("...ik,...jk->...ij", ones, ones, preferred_element_type=jnp.float32)
+        gram = _overlaps(given.mT if flipped else given)
     else:
         gram = _product(wide, wide.mT)
     component = _components(gram > 0)
     result = _leading(gram, component, tolerance, max_iterations)
     near = result.centrality
     singular = jnp.sqrt(_total(near * _apply(gram, near), component))
-    far = _product(_divide(near, singular)[..., None, :], wide)[..., 0, :]
+    far = _apply(wide, _divide(near, singular))
     nodes = jnp.concatenate([far, near] if flipped else [near, far], axis=-1)
     return result._replace(centrality=nodes * 0.5**0.5, converged=result.converged & valid)
 
@@ -154,8 +153,29 @@ def _product(left: Array, right: Array) -> Array:
 
 
 def _apply(matrix: Array, vector: Array) -> Array:
-    """As a batched matrix product, this takes a CPU several times as long."""
-    return (matrix * vector[..., None, :]).sum(-1)
+    """`vector @ matrix`. As a batched matrix product, this takes a CPU several times as long."""
+    return (matrix * vector[..., None]).sum(-2)
+
+
+def _overlaps(sets: Array) -> Array:
+    """How many members each two rows share, `[..., n, n]`, from bool `[..., n, members]`."""
+    fills_words = sets.shape[-1] in range(32, 32 * _MOST_WORDS + 1, 32)
+    on_cpu = _by_bits if fills_words else _by_product
+    return lax.platform_dependent(sets, cpu=on_cpu, default=_by_product)
+
+
+def _by_product(sets: Array) -> Array:
+    ones = sets.astype(jnp.bfloat16)  # holds 0 and 1 exactly; the sums are in float32
+    return jnp.einsum("...ik,...jk->...ij", ones, ones, preferred_element_type=jnp.float32)
+
+
+def _by_bits(sets: Array) -> Array:
+    bits = sets.reshape(*sets.shape[:-1], 32, sets.shape[-1] // 32).astype(jnp.uint32)
+    bits = (bits << jnp.arange(32, dtype=jnp.uint32)[:, None]).sum(-2, jnp.uint32)
+    each = jnp.unstack(lax.optimization_barrier(bits.mT), axis=-2)
+    counts = [lax.population_count(word[..., None] & word[..., None, :]) for word in each]
+    overlaps: Array = lax.optimization_barrier(reduce(jnp.add, counts).astype(jnp.float32))
+    return overlaps
 
 
 def _divide(top: ArrayLike, bottom: Array) -> Array:
