@@ -102,7 +102,8 @@ def member(port: int, count: int, number: int, steps: int, model: str) -> dict[s
     with open("data.npz", "rb") as file:
         data = read_data(file)[0]
     peaks = {"data": peak_resident_bytes()}
-    report: Any = fit(data, model=model, task="rating", steps=steps, progress=False).report
+    kept: dict[str, Any] = {"out": f"run-of-{count}", "overwrite": True, "progress": False}
+    report: Any = fit(data, model=model, task="rating", steps=steps, **kept).report
     peaks["fit"] = peak_resident_bytes()
     jax.distributed.shutdown()
     return {k: round((x - idle) / 1e6) for k, x in peaks.items()} | {"rmse": report.test.rmse}

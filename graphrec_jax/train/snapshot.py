@@ -19,10 +19,14 @@ _STORED_AS = {GetAttrKey("latest"): "params", GetAttrKey("averaged"): "average"}
 
 def snapshot(tree: Any, is_final: bool = False) -> Arrays:
     """On a CPU, fetching copies nothing, and the next step overwrites the donated state."""
-    arrays = named(_unpacked(fetch(_raw(tree))))
-    return {
-        name: np.array(x, copy=(on_cpu() and not is_final) or None) for name, x in arrays.items()
-    }
+
+    def kept(array: Any, fetched: Any) -> NDArray[Any]:
+        is_view = on_cpu() and getattr(array, "is_fully_replicated", True)  # not gathered anew
+        return np.array(fetched, copy=(is_view and not is_final) or None)
+
+    tree = _raw(tree)
+    arrays = named(_unpacked(jax.tree.map(kept, tree, fetch(tree))))
+    return {name: np.asarray(x) for name, x in arrays.items()}
 
 
 def restored(like: Any, arrays: Arrays, refusal: str) -> Any:
