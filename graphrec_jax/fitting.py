@@ -23,6 +23,7 @@ from graphrec_jax.graph.build import build_graph
 from graphrec_jax.graph.graph import Graph
 from graphrec_jax.graph.hosts import alike, leads
 from graphrec_jax.graph.mesh import device_count, device_mesh
+from graphrec_jax.heap import release_heap
 from graphrec_jax.metrics import score
 from graphrec_jax.models.contract import require_contract
 from graphrec_jax.models.registry import entry_of, make_net
@@ -212,6 +213,7 @@ def _train(job: Job, graph: Graph) -> tuple[Recommender, Report]:
         trainer = Trainer(net, graph, job.data.parts[1], job.settings, optimiser, loss, start)
     history = restore(job.earlier, trainer) if job.earlier else []
     first = trainer.step
+    release_heap()  # what laying out and compiling left would lie under the steps' peak
 
     bar = progress_bar(job.progress if leads() else False)
     deferred: Any = deferred_signals() if run else nullcontext([])

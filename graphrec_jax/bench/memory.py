@@ -1,11 +1,12 @@
 """This process's resident memory, as Linux counts it. Other systems give None."""
 
 import contextlib
-import ctypes
 import gc
 import re
 import sys
 from pathlib import Path
+
+from graphrec_jax.heap import release_heap
 
 
 def resident_bytes(field: str = "VmRSS") -> int | None:
@@ -22,9 +23,7 @@ def peak_resident_bytes() -> int | None:
 def forget_peak() -> None:
     """Hand freed memory back to the system and restart the peak, so that it omits compiling."""
     gc.collect()
+    release_heap()
     if sys.platform == "linux":
-        # Only glibc has malloc_trim, and some sandboxes refuse the write.
-        with contextlib.suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # some sandboxes refuse the write
             Path("/proc/self/clear_refs").write_text("5")
