@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := -m pytest -q -n 2 --dist loadfile
+PYTEST := -m pytest -q -n 2 --dist loadgroup
 
 .PHONY: demo test peers counts lint notebooks wheel
 
 demo: .venv/installed
 	$(BIN)/graphrec train demo
 
+# Most tests compile without LLVM's optimisations; `XLA_FLAGS= make test` turns them on for all.
 test: .venv/installed-dev
 	$(BIN)/python $(PYTEST)
 
@@ -16,7 +17,7 @@ peers: .venv-peers/installed
 
 # Compiles the step for an H100, which needs Linux but no GPU, and holds its counts to their limits.
 counts: .venv-cuda/installed
-	JAX_PLATFORMS=cpu .venv-cuda/bin/python -m pytest -q -n 2 tests/bench/test_counts.py
+	XLA_FLAGS= JAX_PLATFORMS=cpu .venv-cuda/bin/python -m pytest -q -n 2 tests/bench/test_counts.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

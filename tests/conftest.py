@@ -20,6 +20,8 @@ os.environ.setdefault(
 )
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")  # for lists
+# Most programs run for a moment, so optimising them would be a third of their time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # OpenBLAS's threads spin while they wait. Beside another worker, that takes 20 times the work.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["TERM"] = "xterm"  # a dumb terminal gets no progress bar
@@ -28,18 +30,39 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes the folders that use `serving/shared.py`'s models. Others go by file."""
+    for item in items:
+        shares = item.path.parent.name in ("choice", "runs", "scaling", "serving")
+        item.add_marker(pytest.mark.xdist_group("shared" if shares else item.path.stem))
+
+
 _most_bytes = 2e9
+
+
+def _held_bytes():
+    """Over half of what a compilation takes is free afterwards, and still held by `malloc`."""
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().memory_info().rss
 
 
 def pytest_runtest_logfinish():
     """Compiled programs are most of a worker's memory. Those still wanted come back from disk."""
     global _most_bytes
     if psutil.Process().memory_info().rss > _most_bytes:
-        jax.clear_caches()
-        gc.collect()
-        if sys.platform == "linux":
-            ctypes.CDLL(None).malloc_trim(0)
-        _most_bytes = max(2e9, psutil.Process().memory_info().rss + 5e8)
+        if (held := _held_bytes()) > 1.8e9:
+            jax.clear_caches()
+            held = _held_bytes()
+        _most_bytes = max(2e9, held + 3e8)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """The package's programs are compiled as they are for a user, and so run ten times as fast."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 @pytest.fixture(scope="session")

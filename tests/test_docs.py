@@ -21,6 +21,7 @@ from graphrec_jax.cli.devices import joining
 from graphrec_jax.cli.main import build_parser, main
 from graphrec_jax.cli.settings import chosen_settings
 from graphrec_jax.data.named import NAMES
+from graphrec_jax.data.synthetic import generate
 from graphrec_jax.settings import PRESETS, make_settings
 from graphrec_jax.train.tuning import tune
 from tests.serving.shared import DATA, trained
@@ -105,9 +106,10 @@ def readers_folder(readers_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(readers_files, tmp_path / "reader"))
     monkeypatch.setenv("GRAPHREC_DATA", str(tmp_path))
     monkeypatch.setattr(pooch.Pooch, "fetch", lambda _, name, **__: pytest.fail(f"fetches {name}"))
-    short = PRESETS["graphrec"] | {"default": {"max_steps": 5}}
+    short = PRESETS["graphrec"] | {"default": {"max_steps": 5, "members": 2}}
     monkeypatch.setattr("graphrec_jax.settings.PRESETS", PRESETS | {"graphrec": short})
     monkeypatch.setattr(gr, "tune", lambda *args, **named: tune(*args, **named | {"trials": 2}))
+    monkeypatch.setattr(gr, "generate", lambda **sizes: generate(**sizes) and DATA)
     # `reproduce` would drop the programs that the other pages need.
     monkeypatch.setattr("jax.clear_caches", lambda: None)
 
@@ -142,6 +144,8 @@ def test_python_examples_run(page, readers_folder):
 def test_shell_examples_run(page, readers_folder):
     for _, name, *words in local_lines(page):
         words = [name, *(STAND_INS.get(word, word) for word in words), *SHORTER.get(name, [])]
+        if "--steps" in words:
+            words += ["--steps", "5"]
         assert main(words) == 0, words
 
 

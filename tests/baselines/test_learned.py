@@ -96,7 +96,7 @@ def test_gcmc_matches_its_equations():
     assert loss == pytest.approx(entropy * DATA.rating.var(), rel=1e-4)
 
 
-def test_each_model_learns_what_it_adds():
+def test_each_model_learns_what_it_adds(optimised):
     """The generated users' tastes follow their circles, and so do their links."""
     data = generate(users=600, items=200, ratings=12_000, links=6_000)
 

@@ -16,10 +16,13 @@ PROGRAM = """
 import functools, sys
 from jax._src.lib import _jax
 from graphrec_jax.bench.contender import Ours
+from graphrec_jax.cli import bench
 from graphrec_jax.cli.main import main
 
 gloo = _jax.make_gloo_tcp_collectives
 _jax.make_gloo_tcp_collectives = functools.partial(gloo, hostname="127.0.0.1")
+plain = dict.fromkeys(("item_attention", "user_attention", "social"), False)  # compiles sooner
+bench.make_settings = functools.partial(bench.make_settings, **plain)
 Ours.least_steps = 2 + int(sys.argv[-1])
 sys.exit(main(sys.argv[1:]))
 """

@@ -5,19 +5,11 @@ import numpy as np
 import pytest
 
 import graphrec_jax as gr
+from graphrec_jax.models.factorisation import Factorisation
 from graphrec_jax.ops import compiler
 from graphrec_jax.train import loop
-from tests.core.test_condensed import DATA
+from tests.core.test_ensemble import DATA, PAIRS, SETTINGS
 from tests.core.test_gradients import forms_of
-
-SETTINGS = {
-    "task": "rating",
-    "features": 4,
-    "taste_features": 4,
-    "max_steps": 6,
-    "evaluate_every": 2,
-}
-PAIRS = DATA.to_frame()["user"], DATA.to_frame()["item"]
 
 
 @pytest.fixture
@@ -55,9 +47,9 @@ def test_trials_that_train_together_are_the_same_search(together, monkeypatch):
 
 
 def test_a_state_that_diverges_does_not_stop_the_others():
-    method, graph = gr.Method(gr.GraphRec(2, paper=True, social=False)), gr.build_graph(DATA)
+    method, graph = gr.Method(Factorisation()), gr.build_graph(DATA)
     states = [gr.init_state(method, graph, seed) for seed in range(2)]
-    lost, sound = gr.train_together(method, states, graph, [gr.Rates(1e30), gr.Rates()], 5)
+    lost, sound = gr.train_together(method, states, graph, [gr.Rates(1e30, 1e30), gr.Rates()], 5)
     assert (np.isfinite(lost.loss), np.isfinite(sound.loss), sound.step) == (False, True, 5)
 
 

@@ -74,7 +74,7 @@ def test_a_model_trained_on_equal_weights_counts_later_links_once():
     assert Trust().apply({"params": {}}, links).weight is None
 
 
-def test_weights_that_mark_the_informative_links_lower_the_error():
+def test_weights_that_mark_the_informative_links_lower_the_error(optimised):
     """They are distances here, so the model must also turn its first guess round."""
     data = variants()
     marked, shuffled = (

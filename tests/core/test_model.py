@@ -35,10 +35,10 @@ def predict_and_pull_back(net, weights, graph, pairs, cotangent):
 
 
 @pytest.mark.parametrize(("net", "plain"), [(PAPER, reference.paper), (DEFAULT, reference.default)])
-@pytest.mark.parametrize("seed", [0, 1])
-def test_outputs_and_gradients_equal_the_per_node_equations(net, plain, seed):
+@pytest.mark.parametrize(("seed", "width", "block_slots"), [(0, 4, 32), (1, 7, None)])
+def test_outputs_and_gradients_equal_the_per_node_equations(net, plain, seed, width, block_slots):
     data = awkward(seed)
-    graph, pairs = gr.build_graph(data, width=4, block_slots=32), all_pairs(data)
+    graph, pairs = gr.build_graph(data, width=width, block_slots=block_slots), all_pairs(data)
     weights, rng = random_weights(net, graph, seed), np.random.default_rng(seed)
     cotangent = rng.normal(size=pairs.shape[1])
     output, gradient = predict_and_pull_back(net, weights, graph, pairs, cotangent)
@@ -87,7 +87,7 @@ def test_each_switch_removes_its_part(switch, gone):
 
 @both
 def test_width_blocks_and_edge_order_change_nothing(net):
-    data, rng = awkward(0), np.random.default_rng(0)
+    data, rng = awkward(1), np.random.default_rng(0)
     links = rng.permutation(len(data.truster))
     shuffled = replace(
         data.take(rng.permutation(len(data))),
@@ -95,10 +95,9 @@ def test_width_blocks_and_edge_order_change_nothing(net):
         trustee=data.trustee[links],
     )
     graphs = [
-        gr.build_graph(data, width=4, block_slots=32),
-        gr.build_graph(shuffled, width=4, block_slots=32),
-        gr.build_graph(data, width=1, block_slots=8),
         gr.build_graph(data, width=7),
+        gr.build_graph(shuffled, width=7),
+        gr.build_graph(data, width=1, block_slots=8),
     ]
     weights, pairs = random_weights(net, graphs[0]), all_pairs(data)
     cotangent = rng.normal(size=pairs.shape[1])
@@ -135,16 +134,18 @@ def test_an_unknown_index_is_a_cold_node_and_predictions_stay_in_the_scale(net):
     graph = gr.build_graph(data)
     weights = jax.tree.map(lambda w: 2 * w, random_weights(net, graph))
     users, items = all_pairs(data)
-    apply = jax.jit(partial(net.apply, {"params": weights}, graph), static_argnames="clip")
 
-    cold = apply(np.full_like(users, 2), items, clip=False)
+    @jax.jit
+    def free_and_clipped(weights, graph, users):
+        return [net.apply({"params": weights}, graph, users, items, clip=x) for x in (False, True)]
+
+    apply = partial(free_and_clipped, weights, graph)
+    cold, _ = apply(np.full_like(users, 2))
     for unknown in (-1, 10**6):
-        np.testing.assert_allclose(
-            apply(np.full_like(users, unknown), items, clip=False), cold, rtol=1e-5
-        )
-    free = apply(users, items, clip=False)
+        np.testing.assert_allclose(apply(np.full_like(users, unknown))[0], cold, rtol=1e-5)
+    free, clipped = apply(users)
     assert ((free < 1) | (free > 5)).any()
-    np.testing.assert_allclose(apply(users, items), np.clip(free, 1, 5), rtol=1e-5)
+    np.testing.assert_allclose(clipped, np.clip(free, 1, 5), rtol=1e-5)
 
 
 def test_bf16_compute_is_close_to_f32():

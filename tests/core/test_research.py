@@ -20,6 +20,7 @@ from graphrec_jax.models.registry import make_net
 from graphrec_jax.settings import make_settings
 from tests.core.graphs import all_pairs, awkward
 from tests.core.test_model import DEFAULT, PAPER, DotAttention, predict, random_weights
+from tests.serving.shared import DATA as SMALL
 
 DATA = awkward(0)
 GRAPH = gr.build_graph(DATA)
@@ -139,14 +140,14 @@ def test_an_unknown_optimiser_and_a_narrow_decoder_are_named():
         jax.eval_shape(net.init, KEY, GRAPH, INDEX, INDEX)
 
 
-@pytest.mark.parametrize("chosen", [{"features": 4, "taste_features": 4}, {"model": "biases"}])
-def test_the_weights_of_fit_refuse_another_splits_graph(chosen, tmp_path):
-    model = gr.fit(DATA, steps=1, out=tmp_path, task="rating", **chosen)
-    other = gr.build_graph(gr.split(DATA, seed=1)[0])
-    for engine in (model.engine, gr.Recommender.load(tmp_path).engine):
+@pytest.mark.parametrize("model", ["graphrec", "biases"])
+def test_the_weights_of_fit_refuse_another_splits_graph(model, tmp_path):
+    fitted = gr.fit(SMALL, model=model, steps=1, out=tmp_path, task="rating")
+    other = gr.build_graph(gr.split(SMALL, seed=1)[0])
+    for engine in (fitted.engine, gr.Recommender.load(tmp_path).engine):
         run = partial(jax.eval_shape, engine.net.apply, engine.variables)
         assert run(engine.graph, INDEX, INDEX).shape == (1,)
-        assert run(gr.build_graph(gr.split(DATA)[0]), INDEX, INDEX).shape == (1,)
+        assert run(gr.build_graph(gr.split(SMALL)[0]), INDEX, INDEX).shape == (1,)
         with pytest.raises(gr.InputError, match="vocabulary="):
             run(other, INDEX, INDEX)
 

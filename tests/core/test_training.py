@@ -39,15 +39,16 @@ def test_with_fixed_steps_held_out_ratings_change_no_prediction():
 
 
 def test_early_stopping_keeps_the_best_weights():
-    model = gr.fit(SMALL, table_penalty=0.0, max_steps=2000, task="rating")
+    chosen = {"table_penalty": 0.0, "members": 1, "task": "rating"}
+    model = gr.fit(SMALL, max_steps=2000, **chosen)
     assert model.report.best_step < model.report.steps < 2000
-    shorter = gr.fit(SMALL, table_penalty=0.0, max_steps=model.report.best_step, task="rating")
+    shorter = gr.fit(SMALL, max_steps=model.report.best_step, **chosen)
     np.testing.assert_array_equal(predictions(model), predictions(shorter))
 
 
 def test_a_loss_that_is_not_finite_stops_training_with_its_cause():
     with pytest.raises(gr.TrainingError, match=r"not finite at step \d\b.*learning_rate"):
-        gr.fit(SMALL, learning_rate=1e30, task="rating")
+        gr.fit(SMALL, learning_rate=1e30, members=1, task="rating")
 
 
 def test_the_units_of_the_scale_change_nothing():
@@ -58,7 +59,7 @@ def test_the_units_of_the_scale_change_nothing():
     np.testing.assert_allclose((scaled + 75) / 25, plain, atol=0.01)
 
 
-def test_on_demo_friends_help_and_shuffled_links_do_not():
+def test_on_demo_friends_help_and_shuffled_links_do_not(optimised):
     data = gr.load("demo")
     names = np.random.default_rng(0).permutation(len(data.users)).astype(np.int32)
     shuffled = replace(data, truster=names[data.truster], trustee=names[data.trustee])
@@ -71,7 +72,7 @@ def test_on_demo_friends_help_and_shuffled_links_do_not():
     assert misled == pytest.approx(alone, rel=0.01)
 
 
-def test_shuffled_ratings_leave_nothing_to_learn():
+def test_shuffled_ratings_leave_nothing_to_learn(optimised):
     data = gr.load("demo")
     data = replace(data, rating=np.random.default_rng(0).permutation(data.rating))
     train, _, test = gr.split(data)
@@ -96,7 +97,7 @@ def test_ridge_biases_solve_the_normal_equations():
 @pytest.mark.parametrize(
     ("name", "published"), [("ciao", 0.9794), ("epinions", 1.0631), ("filmtrust", np.inf)]
 )
-def test_the_default_beats_ridge_biases_on_real_data(real_data, name, published):
+def test_the_default_beats_ridge_biases_on_real_data(real_data, optimised, name, published):
     data = gr.load(name)
     train, valid, test = gr.split(data)
     biases = fit_biases(train, valid).predict(test.user_index, test.item_index)

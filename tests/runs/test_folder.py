@@ -24,9 +24,9 @@ from graphrec_jax.runs.folder import RunFolder
 from graphrec_jax.runs.naming import new_folder
 from graphrec_jax.runs.stored_data import read_data, write_data
 from graphrec_jax.runs.writer import Writer
-from tests.serving.shared import DATA, STEPS, everything, trained
+from tests.serving.shared import DATA, STEPS, chosen, everything, trained
 
-SETTINGS = {"max_steps": STEPS, "evaluate_every": 10}
+SETTINGS = chosen()
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def contents(folder):
 
 def test_fit_touches_no_file_without_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    gr.fit(DATA, **SETTINGS)
+    assert gr.fit(DATA, max_steps=1).settings.members == 6
     assert not os.listdir()
 
 
@@ -93,7 +93,7 @@ def test_a_run_that_lacks_only_its_report_keeps_its_rate(run):
 def test_the_command_repeats_a_finished_runs_figures(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(train, "start_jax", lambda _: None)
     monkeypatch.setattr(train, "load_data", lambda _: DATA)
-    command = f"train data --max-steps {STEPS} --evaluate-every 10 --resume --json".split()
+    command = f"train data --model mf --max-steps {STEPS} --resume --json".split()
     for _ in range(2):
         assert main([*command, "--out", str(tmp_path)]) == 0
     first, again = map(json.loads, capsys.readouterr().out.splitlines())
@@ -102,7 +102,7 @@ def test_the_command_repeats_a_finished_runs_figures(tmp_path, capsys, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("data", "chosen", "cause"),
+    ("data", "changes", "cause"),
     [
         (DATA, {"seed": 1}, "seed was 0 and is now 1"),
         (DATA, {"train_ratio": 0.6}, "differs in its split"),
@@ -113,10 +113,10 @@ def test_the_command_repeats_a_finished_runs_figures(tmp_path, capsys, monkeypat
         (DATA, {"resume": False}, "already holds a run"),
     ],
 )
-def test_a_run_is_not_continued_with_anything_else(run, data, chosen, cause):
+def test_a_run_is_not_continued_with_anything_else(run, data, changes, cause):
     before = contents(run)
     with pytest.raises(gr.InputError, match=cause):
-        gr.fit(data, out=run, **{"resume": True} | SETTINGS | chosen)
+        gr.fit(data, out=run, **{"resume": True} | SETTINGS | changes)
     assert contents(run) == before
 
 

@@ -34,10 +34,11 @@ doomed.lower = getattr(original, "lower", None)
 setattr(home, name, doomed)
 sys.exit(main())
 """
-# Each of the seven processes traces the model, which is quicker with no attention.
+# Each of the seven processes traces the model, which is quicker for the paper's with no attention.
 TRAIN = (
     "train ratings.csv --trust trust.csv --max-steps 40 --evaluate-every 5 --dropout 0.1 --json "
-    "--members 2 --no-item-attention --no-social-attention --no-user-attention"
+    "--members 2 --preset paper --features 4 --optimiser adam --average-decay 0.9 "
+    "--no-item-attention --no-social-attention --no-user-attention"
 )
 COMMIT = "os.rename", "checkpoints"
 

@@ -8,10 +8,4 @@ import pytest
 def environment():
     """For child processes: CPUs, and no proxy between loopback sockets."""
     inherited = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
-    chosen = {
-        "JAX_PLATFORMS": "cpu",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-        # These programs run for a moment, so optimising them would be most of the time.
-        "XLA_FLAGS": "--xla_backend_optimization_level=0",
-    }
-    return inherited | chosen
+    return inherited | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(Path(__file__).parents[2])}

@@ -21,6 +21,7 @@ from graphrec_jax.train import predict
 from graphrec_jax.train.loop import Trainer
 from graphrec_jax.train.memory import least_bytes
 from graphrec_jax.train.step import Method, Rates, init_state, train_step, train_until
+from tests.core import test_ensemble
 from tests.serving import shared
 
 # No count here, nor that of the training ratings, is a multiple of 4.
@@ -62,14 +63,11 @@ def trained(devices):
     }
 
 
-def merged(devices):
+def merged():
     """An ensemble, on a graph whose items with one rating share rows."""
-    model = gr.fit(
-        SPARSE, devices=devices, members=2, steps=3, features=4, social=False, task="rating"
-    )
+    model = gr.fit(test_ensemble.DATA, members=2, **test_ensemble.SETTINGS)
     assert model.engine.graph.condensed is not None
-    ratings = SPARSE.to_frame()
-    return model.predict(ratings["user"], ratings["item"])
+    return model.engine.mesh.size, model.predict(*test_ensemble.PAIRS)
 
 
 def gradients_on_other_devices():
@@ -153,7 +151,7 @@ if __name__ == "__main__":
     jax.monitoring.register_event_duration_secs_listener(count_compilation)
     found = {
         "trained": {devices: trained(devices) for devices in (1, 4, 8)},
-        "merged": [merged(devices) for devices in (1, 8)],
+        "merged": merged(),
         "targets": [targets_of_a_masked_graph(devices) for devices in (1, 8)],
         "elsewhere": gradients_on_other_devices(),
         "moved": moved(Path(sys.argv[1]).with_name("run")),

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import graphrec_jax as gr
+from tests.core.test_ensemble import DATA, PAIRS, SETTINGS
 from tests.serving.shared import MODELS, everything, trained
 
 
@@ -60,7 +62,9 @@ def test_going_on_with_an_optimiser_of_your_own_matches_one_device(found):
 
 
 def test_an_ensemble_on_merged_items_matches_one_device(found):
-    assert_allclose(*found["merged"], atol=2e-4)
+    devices, predictions = found["merged"]
+    assert devices == 8
+    assert_allclose(predictions, gr.fit(DATA, members=2, **SETTINGS).predict(*PAIRS), atol=2e-4)
 
 
 def test_targets_of_a_masked_graph_match_one_device(found):

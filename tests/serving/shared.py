@@ -31,7 +31,8 @@ MODELS += [("graphrec", "paper"), ("own", "default"), ("replaced", "paper")]
 
 def chosen(model="graphrec", preset="default"):
     """The keywords of `fit` for a built-in model, or for one of `OWN`."""
-    return {"model": OWN.get(model, model), "preset": preset} | SHORT
+    members = {"members": 2} if (model, preset) == ("graphrec", "default") else {}
+    return {"model": OWN.get(model, model), "preset": preset} | members | SHORT
 
 
 def trained(model="graphrec", preset="default"):

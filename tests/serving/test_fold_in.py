@@ -5,7 +5,7 @@ from graphrec_jax.data.synthetic import generate
 from graphrec_jax.train.predict import Predictor
 
 
-def test_a_new_users_taste_is_fitted_and_survives_saving(tmp_path):
+def test_a_new_users_taste_is_fitted_and_survives_saving(tmp_path, optimised):
     ratings = generate(users=400, items=100, ratings=16_000).to_frame()
     is_new = ratings["user"] % 10 == 0
     given, scored = ratings[is_new][::2], ratings[is_new][1::2]
