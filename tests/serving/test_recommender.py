@@ -7,7 +7,7 @@ import graphrec_jax as gr
 from graphrec_jax.data.synthetic import generate
 from graphrec_jax.models.centrality.model import CentralityModel
 from graphrec_jax.serving.catalogue import Catalogue
-from tests.serving.shared import DATA, trained
+from tests.serving.shared import DATA, chosen, trained
 
 ITEMS = DATA.items.labels
 
@@ -17,7 +17,7 @@ def parts():
 
 
 def test_a_new_query_size_compiles_nothing(caplog):
-    model = trained()
+    model = gr.fit(DATA, **chosen())  # the programs of `trained()` may have been dropped
     with jax.log_compiles():
         for size in (1, 77, 40_000):
             model.predict(np.ones(size, int), "i20")
@@ -93,7 +93,7 @@ def test_bad_queries_name_their_cause(call, message):
 
 
 def test_a_few_more_ratings_do_not_compile_the_encoder_again(caplog):
-    model, known = trained(), parts()[0]
+    model, known = gr.fit(DATA, **chosen()), parts()[0]
     popular = known[known["item"] == known["item"].mode()[0]]
     more = popular[:1].assign(user=known["user"][~known["user"].isin(popular["user"])].mode()[0])
     with jax.log_compiles():
