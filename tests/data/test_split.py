@@ -150,4 +150,9 @@ def test_a_run_split_by_time(write, tmp_path):
 @pytest.mark.parametrize("learn", [gr.fit, gr.tune])
 def test_equal_ratings_are_not_learned(learn):
     with pytest.raises(gr.InputError, match="every rating is 1"):
-        learn(gr.load(SHUFFLED.assign(rating=1)))
+        learn(gr.load(SHUFFLED.assign(rating=1)), task="rating")
+
+
+def test_by_default_equal_ratings_train_lists_alone():
+    model = gr.fit(gr.load(SHUFFLED.assign(rating=1)))
+    assert (model.settings.task, model.report.test) == ("ranking", None)
