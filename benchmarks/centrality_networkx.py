@@ -79,11 +79,11 @@ def each_user(histories: Histories) -> Iterator[Ratings]:
 
 
 def run_networkx(data: gr.Dataset, users: int, repeats: int, seed: int) -> dict[str, float]:
-    factors, seconds = factors_by_item(data), 0.0
+    factors, seconds, processor = factors_by_item(data), 0.0, 0.0
     maes, rmses, equal, connected = [], [], [], []
     for _, train, test in draw_trials(data, users, repeats, seed):
         histories, theirs = list(zip(each_user(train), each_user(test), strict=True)), []
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         for known, held_out in histories:
             predictions, whole = predict(known, held_out, factors)
             errors = [p - r for p, r in zip(predictions, held_out.values(), strict=True)]
@@ -92,25 +92,28 @@ def run_networkx(data: gr.Dataset, users: int, repeats: int, seed: int) -> dict[
             theirs += predictions
             connected += [whole] * len(predictions)
         seconds += time.perf_counter() - started
+        processor += time.process_time() - used
         [ours], _ = Profiles(train, item_factors(data)).rate(test.user, test.item, "vote")
         equal += (ours == np.float32(theirs)).tolist()
     return {
         "mae": statistics.fmean(maes),
         "rmse": statistics.fmean(rmses),
         "seconds": seconds,
+        "processor_seconds": processor,
         "equal": float(np.mean(equal)),
         "equal_on_connected": float(np.mean(equal, where=connected)),
     }
 
 
 def run_command(arguments: list[str], cache: str) -> dict[str, Any]:
-    """`graphrec centrality` in a new process, with its wall-clock seconds."""
-    started = time.perf_counter()
+    """`graphrec centrality` in a new process, with its wall-clock and processor seconds."""
+    started, used = time.perf_counter(), sum(os.times()[2:4])
     output = subprocess.check_output(
         [sys.executable, "-m", "graphrec_jax", "centrality", *arguments, "--json"],
         env={**os.environ, "JAX_COMPILATION_CACHE_DIR": cache},
     )
-    return {**json.loads(output), "wall": time.perf_counter() - started}
+    wall, processor = time.perf_counter() - started, sum(os.times()[2:4]) - used
+    return {**json.loads(output), "wall": wall, "processor_seconds": processor}
 
 
 def main() -> None:
