@@ -219,5 +219,5 @@ def test_a_run_that_a_release_was_killed_in_overwriting_serves_and_resumes(tmp_p
     assert model.evaluate().rmse == pytest.approx(model.report.test.rmse, abs=1e-4)
     resumed = gr.fit(model.data, out=tmp_path, resume=True, **asdict(model.settings))
     assert (resumed.report.resumed_from, resumed.report.test) == (20, model.report.test)
-    assert sorted(os.listdir(tmp_path)) == [name for name in AT_REST if name != "parts.npz"]
+    assert set(os.listdir(tmp_path)) == set(AT_REST) - {"encodings.npz", "parts.npz"}
     assert (tmp_path / "checkpoints/notes.txt").read_text() == "mine"
