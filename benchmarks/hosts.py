@@ -65,8 +65,9 @@ def commands(args: argparse.Namespace) -> None:
             worker.submit(write_tables, args.shape, args.millions).result()
     files = "ratings.parquet" + " --trust trust.parquet" * bool(SHAPES[args.shape][2])
     releases = {"this": HERE.parent} | ({"0.3.0": args.beside} if args.beside else {})
+    options = f"--model {args.model} --steps {args.steps} --train-ratio {args.train_ratio}"
     lines = {
-        "train": f"train {files} --model {args.model} --steps {args.steps} --out RUN --task rating",
+        "train": f"train {files} {options} --out RUN --task rating",
         "predict": "predict RUN pair.csv",
         "recommend": "recommend RUN --user 1 --by rating",
         "add": "RUN",
@@ -133,6 +134,7 @@ def main() -> None:
     parser.add_argument("--millions", type=float, default=10, help="of ratings")
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--model", default="graphrec")
+    parser.add_argument("--train-ratio", type=float, default=0.8, help="for commands")
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=COMMANDS)
     parser.add_argument("--rounds", type=int, default=3, help="of the commands after train")
     parser.add_argument("--beside", type=lambda x: Path(x).resolve(), help="a clone of 0.3.0")
