@@ -35,9 +35,8 @@ class Taste(nn.Module):
         table, k = self.sent.table(neighbours), self.features
         # What all neighbours share adds up in every sum at once, which makes training unstable.
         shared = column_sums(table, pairs.share)[:k]
-        rows = take_known(table, pairs.rank, pairs.by_rank)
-        presence, slope = rows[:, :k] - shared, rows[:, k:]
-        messages = pairs.weight[:, None] * presence + residual[:, None] / 2 * slope
+        presence, slope = jnp.split(take_known(table, pairs.rank, pairs.by_rank), 2, axis=1)
+        messages = pairs.weight[:, None] * (presence - shared) + residual[:, None] / 2 * slope
         return Plain(messages.astype(self.dtype), pairs.count)
 
     def __call__(self, received: PlainSum, owners: Roster, visible_share: jax.Array) -> jax.Array:

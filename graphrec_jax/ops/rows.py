@@ -48,7 +48,8 @@ def take_known(table: jax.Array, index: jax.Array, readers: jax.Array) -> jax.Ar
     `readers`, `[rows, k]`, has the places in `index` of each row, and from `n - 1` up for none.
     The last place, and any that it leaves out, must get no gradient.
     """
-    if mesh_of((table, index)) is not None:  # the readers' rows are on other devices
+    # A CPU adds to rows in less time, and on a mesh the readers' rows are on other devices.
+    if on_cpu() or mesh_of((table, index)) is not None:
         return take(table, index)
     return _take_known(table, index, readers)
 
