@@ -33,10 +33,19 @@ from graphrec_jax.cli.output import note, print_json
 from graphrec_jax.settings import Settings
 
 PAIRS, USERS, GENRES, TRIALS = 100_000, 1000, 12, 2
-READ_A_RUN = ("evaluate", "predict", "recommend", "recommend-1000", "explain")
+READ_A_RUN = ("evaluate", "predict", "recommend", "recommend-1000", "explain", "similar")
 QUICK = ("graphrec", "--quick", "--models", "biases", "graphrec", "--presets", "default")
 GROUPS = {
-    "commands": ("inspect", "train", *READ_A_RUN, "centrality", "tune", "bench", "reproduce"),
+    "commands": (
+        "inspect",
+        "train",
+        *READ_A_RUN,
+        "centrality",
+        "tune",
+        "bench",
+        "compare",
+        "reproduce",
+    ),
     "fitting": ("gr.load", "gr.split", "gr.build_graph", "gr.fit"),
     "serving": (
         "Recommender.load",
@@ -99,9 +108,11 @@ def command_lines(job: Job) -> dict[str, list[Any]]:
         "recommend": ["recommend", job.run, users[0]],
         "recommend-1000": ["recommend", job.run, *users],
         "explain": ["explain", job.run, users[0], f"--item={job.pairs['item'][0]}"],
+        "similar": ["similar", job.run, f"--item={job.pairs['item'][0]}"],
         "centrality": ["centrality", job.source, *job.factors],
         "tune": ["tune", job.source, bound, f"--trials={TRIALS}"],
         "bench": ["bench", job.source, bound, "--rounds=1"],
+        "compare": ["compare", job.source, bound, "--seeds=1", "--out", job.folder / "compared"],
         "reproduce": ["reproduce", *QUICK, "--data", job.source, "--out", job.folder / "tables"],
     }
 
@@ -143,6 +154,7 @@ def serving(job: Job, timed: Callable[..., Any]) -> None:
     timed("model.recommend", lambda: model.recommend(job.users[0]))
     timed("model.recommend-1000", lambda: model.recommend(job.users))
     timed("model.explain", lambda: model.explain(job.users[0], job.pairs["item"][0]))
+    timed("model.similar", lambda: model.similar_items(job.pairs["item"][0]))
     timed("model.add", lambda: model.add(ratings=next(newcomers)))
     with tempfile.TemporaryDirectory(dir=job.folder) as copies:
         timed("model.save", lambda: model.save(tempfile.mkdtemp(dir=copies)))
