@@ -66,11 +66,17 @@ def run(args: argparse.Namespace) -> None:
         summary = pd.concat([summary for _, summary in own], ignore_index=True)
         results.write(f"{part}.md", markdown(as_page(*table) for table in own))
         results.write(f"{part}.csv", csv(summary))
+        if part == "sizes":  # a table starts with the preset's, which the others are held against
+            summary = summary.sort_values("model", key=_sizes, kind="stable")
         results.write(f"{part}.png", plot(summary, ["rmse"]))
     if args.json:
         print_json(result)
     else:
         print_pages(as_page(*table) for table in tables)
+
+
+def _sizes(labels: pd.Series) -> pd.Series:
+    return labels.str.partition(" ")[0].astype(int)
 
 
 def _parts(args: argparse.Namespace) -> list[str]:

@@ -91,6 +91,17 @@ def test_every_planned_row_is_a_distinct_run_with_its_published_figure(reproduce
     assert published["Ablations of the paper preset: ciao, 80%", "whole model"] == 0.9794
 
 
+def test_the_plot_of_sizes_is_in_order_of_size(reproduce, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("graphrec_jax.cli.reproduce.plot", lambda x, _: drawn.append(x) or b"")
+    reproduce("--parts", "sizes", *write_ratings(), "--minutes", "0")
+    tables = [list(table["model"]) for _, table in drawn[0].groupby("data", sort=False)]
+    assert tables == [
+        ["8", "16 (the preset's)", "32", "64", "128", "256"],
+        ["8", "16", "32", "64 (the preset's)", "128", "256"],
+    ]
+
+
 def test_rows_about_links_and_factors_are_left_out_without_them():
     (default, _) = plan(["ablations"], [write_ratings()[1]])
     labels = {row.label for row in default.rows}
