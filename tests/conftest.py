@@ -1,7 +1,5 @@
-import ctypes
 import gc
 import os
-import sys
 from pathlib import Path
 
 import psutil
@@ -10,6 +8,7 @@ from hypothesis import settings
 lazy import jax
 
 from graphrec_jax.cli.runtime import collect_less
+lazy from graphrec_jax.heap import release_heap
 
 collect_less()
 
@@ -44,8 +43,7 @@ _most_bytes = 2e9
 def _held_bytes():
     """Over half of what a compilation takes is free afterwards, and still held by `malloc`."""
     gc.collect()
-    if sys.platform == "linux":
-        ctypes.CDLL(None).malloc_trim(0)
+    release_heap()
     return psutil.Process().memory_info().rss
 
 
